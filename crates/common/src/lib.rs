@@ -1,0 +1,1 @@
+//! Output files, NumPy arrays and progress reports for Quadriga's engines.

@@ -1,0 +1,1 @@
+//! GPU devices, memory, streams and typed kernel launches for Quadriga.

@@ -1,0 +1,1 @@
+//! Scan, sort and compaction kernels that Quadriga's engines share.
