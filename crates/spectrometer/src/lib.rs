@@ -1,0 +1,1 @@
+//! A gated radio spectrometer for the CPU and NVIDIA GPUs.
