@@ -1,0 +1,4 @@
+// Written by `cargo xtask build-kernels`.
+&[
+    ("conformance", include_str!("conformance.ptx")),
+]
