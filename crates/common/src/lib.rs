@@ -1,1 +1,24 @@
-//! Output files, NumPy arrays and progress reports for Quadriga's engines.
+//! What Quadriga's engines share on the host: files that are written whole, errors that name the
+//! file, NumPy arrays (feature `npy`), and progress reports that can cancel.
+//!
+//! ```
+//! use std::io::Write;
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("result.txt");
+//! quadriga_common::write_file(&path, |file| writeln!(file, "42"))?;
+//! assert_eq!(quadriga_common::read_text(&path, 1024)?, "42\n");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod error;
+#[cfg(feature = "npy")]
+pub mod npy;
+mod output;
+mod progress;
+mod text;
+
+pub use error::FileError;
+pub use output::{OutputFile, write_file};
+pub use progress::{Cancelled, Progress, Update};
+pub use text::read_text;

@@ -1,0 +1,203 @@
+//! Output files that appear whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+use crate::FileError;
+
+/// Where the bytes go until the file is finished.
+enum Staging {
+    /// Removed if the file is dropped unfinished.
+    Temporary(TempPath),
+    /// Kept if the file is dropped unfinished.
+    Partial(PathBuf),
+    /// A device or a pipe, which renaming would replace.
+    Direct,
+}
+
+/// A buffered file that takes its name only in [`Self::finish`]. Until then an earlier file of that
+/// name stays as it is.
+pub struct OutputFile {
+    writer: BufWriter<File>,
+    staging: Staging,
+    path: PathBuf,
+    /// `path` with links followed, so that a link stays one.
+    target: PathBuf,
+}
+
+impl OutputFile {
+    /// A file that leaves nothing behind unless it is finished.
+    pub fn create(path: &Path) -> Result<Self, FileError> {
+        Self::open(path, |target| {
+            let folder = target.parent().unwrap_or(Path::new("."));
+            // `File::create_new` gives the usual permissions, where a temporary file is private.
+            let file = tempfile::Builder::new()
+                .prefix(".quadriga-")
+                .make_in(folder, |path| File::create_new(path))?;
+            let (file, temporary) = file.into_parts();
+            Ok((file, Staging::Temporary(temporary)))
+        })
+    }
+
+    /// A file that grows as `NAME.partial`, and stays so unless it is finished. One that an earlier
+    /// run left may be the only copy of its records, so it moves to `NAME.partial.1`, `.2` and on.
+    pub fn streamed(path: &Path) -> Result<Self, FileError> {
+        Self::open(path, |target| {
+            let partial = target.with_added_extension("partial");
+            if fs::metadata(&partial).is_ok_and(|earlier| earlier.is_file() && earlier.len() > 0) {
+                let mut names = (1u32..).map(|number| partial.with_added_extension(number.to_string()));
+                fs::rename(&partial, names.find(|name| !name.exists()).unwrap_or_default())?;
+            }
+            Ok((File::create(&partial)?, Staging::Partial(partial)))
+        })
+    }
+
+    /// Fails now if [`Self::create`] would later: call it before a long job.
+    pub fn check(path: &Path) -> Result<(), FileError> {
+        // Opening a pipe and closing it again would end its reader's input.
+        let is_special = fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir());
+        if is_special { Ok(()) } else { Self::create(path).map(drop) }
+    }
+
+    fn open(
+        path: &Path,
+        stage: impl FnOnce(&Path) -> io::Result<(File, Staging)>,
+    ) -> Result<Self, FileError> {
+        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let opened = match fs::metadata(path) {
+            Ok(found) if !found.is_file() => File::create(path).map(|file| (file, Staging::Direct)),
+            Ok(found) => stage(&target)
+                .and_then(|staged| staged.0.set_permissions(found.permissions()).map(|()| staged)),
+            Err(_) => stage(&target),
+        };
+        let (file, staging) = opened.map_err(FileError::writing(path))?;
+        Ok(Self { writer: BufWriter::with_capacity(1 << 16, file), staging, path: path.to_owned(), target })
+    }
+
+    /// The name that it will have.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Where it lies until it is finished: for a library that opens files by name.
+    pub fn staging_path(&self) -> &Path {
+        match &self.staging {
+            Staging::Temporary(path) => path,
+            Staging::Partial(path) => path,
+            Staging::Direct => &self.path,
+        }
+    }
+
+    /// The file itself, past the buffer: for cutting a torn record off a partial file.
+    pub fn file(&self) -> &File {
+        self.writer.get_ref()
+    }
+
+    /// Puts the bytes on the disk and gives the file its name.
+    pub fn finish(self) -> Result<(), FileError> {
+        let Self { mut writer, staging, path, target } = self;
+        let done = writer.flush().and_then(|()| match staging {
+            Staging::Temporary(temporary) => {
+                writer.get_ref().sync_all()?;
+                Ok(temporary.persist(target)?)
+            }
+            Staging::Partial(partial) => {
+                writer.get_ref().sync_all().and_then(|()| fs::rename(partial, target))
+            }
+            Staging::Direct => Ok(()),
+        });
+        done.map_err(FileError::writing(&path))
+    }
+}
+
+impl Write for OutputFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.writer.write_all(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
+
+impl Seek for OutputFile {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        self.writer.seek(position)
+    }
+}
+
+/// Makes the file at `path` from what `write` writes, whole or not at all.
+pub fn write_file(
+    path: &Path,
+    write: impl FnOnce(&mut OutputFile) -> io::Result<()>,
+) -> Result<(), FileError> {
+    let mut file = OutputFile::create(path)?;
+    write(&mut file).map_err(FileError::writing(path))?;
+    file.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn listing(folder: &Path) -> Vec<(String, String)> {
+        let entry = |path: PathBuf| {
+            (path.file_name().unwrap().display().to_string(), fs::read_to_string(&path).unwrap())
+        };
+        let mut entries: Vec<_> =
+            fs::read_dir(folder).unwrap().map(|found| entry(found.unwrap().path())).collect();
+        entries.sort();
+        entries
+    }
+
+    #[test]
+    fn a_failed_write_leaves_the_earlier_file_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out");
+        write_file(&path, |file| file.write_all(b"old")).unwrap();
+        let error =
+            write_file(&path, |file| file.write_all(b"new").and(Err(io::ErrorKind::StorageFull.into())));
+        assert!(!error.unwrap_err().is_bad_input());
+        assert_eq!(listing(folder.path()), [("out".into(), "old".into())]);
+    }
+
+    #[test]
+    fn a_stream_that_ends_badly_is_kept_through_the_next() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out.dada");
+        OutputFile::streamed(&path).unwrap().write_all(b"first").unwrap();
+        assert_eq!(listing(folder.path()), [("out.dada.partial".into(), "first".into())]);
+        let mut second = OutputFile::streamed(&path).unwrap();
+        second.write_all(b"second").unwrap();
+        second.finish().unwrap();
+        let expected = [("out.dada".into(), "second".into()), ("out.dada.partial.1".into(), "first".into())];
+        assert_eq!(listing(folder.path()), expected);
+    }
+
+    #[test]
+    fn a_folder_or_a_missing_one_is_found_out_early() {
+        let folder = tempfile::tempdir().unwrap();
+        assert!(OutputFile::check(folder.path()).is_err());
+        assert!(OutputFile::check(&folder.path().join("absent/out")).is_err());
+        OutputFile::check(&folder.path().join("out")).unwrap();
+        assert_eq!(listing(folder.path()), []);
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn a_link_is_written_through() {
+        let folder = tempfile::tempdir().unwrap();
+        let (real, link) = (folder.path().join("real"), folder.path().join("link"));
+        fs::write(&real, "old").unwrap();
+        std::os::unix::fs::symlink(&real, &link).unwrap();
+        write_file(&link, |file| file.write_all(b"new")).unwrap();
+        assert!(link.is_symlink() && fs::read(real).unwrap() == b"new");
+    }
+}
