@@ -1,0 +1,147 @@
+//! The options of every command, and the device, output and progress bar that follow from them.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use quadriga_common::{Progress, Update};
+use quadriga_device::{Device, DeviceChoice, Gpu};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::{Failure, Result};
+
+/// About what opening a GPU and loading kernels takes.
+const GPU_START_SECONDS: f64 = 0.5;
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Options {
+    /// Where to run: auto, cpu, cuda or cuda:N
+    #[arg(long, global = true, default_value = "auto")]
+    device: DeviceChoice,
+    /// CPU threads [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    threads: Option<u16>,
+    /// Print the result as one JSON value; all else goes to standard error
+    #[arg(long, global = true)]
+    json: bool,
+    /// Print no notes, progress or summary; errors and --json still print
+    #[arg(long, short, global = true)]
+    quiet: bool,
+}
+
+pub struct Session {
+    options: Options,
+    interrupted: Arc<AtomicBool>,
+}
+
+impl Session {
+    pub fn new(options: Options) -> Result<Self> {
+        if let Some(threads) = options.threads {
+            rayon::ThreadPoolBuilder::new()
+                .num_threads(threads.into())
+                .build_global()
+                .map_err(Failure::running)?;
+        }
+        Ok(Self { options, interrupted: Arc::default() })
+    }
+
+    /// What `--device` says.
+    pub fn choice(&self) -> DeviceChoice {
+        self.options.device
+    }
+
+    /// Opens the device. `auto` takes a GPU if there is one, and says what it chose.
+    pub fn device(&self) -> Result<Device> {
+        if self.choice() != DeviceChoice::Auto {
+            return Ok(self.choice().open()?);
+        }
+        Ok(match Gpu::first() {
+            Ok(gpu) => {
+                self.note(format_args!("running on {gpu:?}"));
+                Device::Gpu(gpu)
+            }
+            Err(reason) => self.cpu_because(reason),
+        })
+    }
+
+    /// As [`Self::device`], but `auto` keeps a job on the CPU if it ends there before a GPU could
+    /// start. `core_seconds` is a rough estimate of its time on one core.
+    pub fn device_for(&self, core_seconds: f64) -> Result<Device> {
+        let is_small = core_seconds < GPU_START_SECONDS * rayon::current_num_threads() as f64;
+        if is_small && self.choice() == DeviceChoice::Auto {
+            return Ok(self.cpu_because("the job takes less time than starting a GPU"));
+        }
+        self.device()
+    }
+
+    /// The CPU, with a note of why `auto` chose it.
+    pub fn cpu_because(&self, reason: impl Display) -> Device {
+        self.note(format_args!("running on the cpu: {reason}"));
+        Device::Cpu
+    }
+
+    /// Tells the user something that is not the result, on standard error.
+    pub fn note(&self, message: impl Display) {
+        if !self.options.quiet {
+            // A note that nobody can read is no reason to lose the result.
+            let _ = writeln!(io::stderr(), "{message}");
+        }
+    }
+
+    /// Whether the result goes out as JSON.
+    pub fn is_json(&self) -> bool {
+        self.options.json
+    }
+
+    /// Prints the command's result, once: `json` under `--json`, and otherwise `summary`.
+    pub fn report(&self, json: serde_json::Value, summary: impl Display) -> Result<()> {
+        let printed = match self.options {
+            Options { json: true, .. } => writeln!(io::stdout(), "{json}"),
+            Options { quiet: true, .. } => Ok(()),
+            _ => writeln!(io::stdout(), "{summary}"),
+        };
+        printed.map_err(|error| Failure::running(format!("cannot write to standard output: {error}")))
+    }
+
+    /// From now on a first Ctrl-C or SIGTERM cancels through [`Self::with_progress`] and sets the
+    /// flag returned, so that the job can end in good order. A second ends the process.
+    pub fn catch_interrupts(&self) -> Result<Arc<AtomicBool>> {
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register_conditional_default(signal, Arc::clone(&self.interrupted))
+                .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&self.interrupted)))
+                .map_err(Failure::running)?;
+        }
+        Ok(Arc::clone(&self.interrupted))
+    }
+
+    /// Runs `job` with a progress bar, if standard error is a terminal. An update without a total
+    /// shows its stage alone, as a status line.
+    pub fn with_progress<R>(&self, job: impl FnOnce(Progress) -> R) -> R {
+        let bar = if self.options.quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
+        let bar = bar.with_finish(ProgressFinish::AndClear);
+        let show = |Update { stage, done, total }: Update| {
+            if !bar.is_hidden() {
+                if bar.length() != Some(total) {
+                    let template =
+                        if total == 0 { "{wide_msg}" } else { "{msg} {wide_bar} {percent}%, {eta} left" };
+                    bar.set_style(ProgressStyle::with_template(template).expect("a valid template"));
+                    bar.set_length(total);
+                    bar.reset_eta();
+                }
+                bar.set_position(done);
+                bar.set_message(stage.to_owned());
+            }
+            if self.interrupted.load(Ordering::Relaxed) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        };
+        job(Progress::new(&show))
+    }
+}

@@ -1,0 +1,1 @@
+//! `quadriga coalescence`, end to end.

@@ -1,0 +1,14 @@
+//! Drives the `quadriga` program as a user would.
+#![allow(dead_code)]
+
+mod program;
+mod whole;
+
+#[cfg(feature = "coalescence")]
+mod coalescence;
+#[cfg(feature = "sbs")]
+mod sbs;
+#[cfg(feature = "snn")]
+mod snn;
+#[cfg(feature = "spectrometer")]
+mod spectrometer;

@@ -1,0 +1,1 @@
+//! `quadriga sbs`, end to end.

@@ -1,0 +1,1 @@
+//! `quadriga snn`, end to end.

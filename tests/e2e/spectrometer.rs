@@ -1,0 +1,1 @@
+//! `quadriga spectrometer`, end to end.
