@@ -1,0 +1,102 @@
+//! Background input, added to the ring just before its step.
+//!
+//! The number of events is found by inverting a table of the distribution, which is exact to 2^-32
+//! and the same on every device. A constant drive is a distribution with one outcome.
+
+use simt::math::round_to_i64;
+use simt::rng::philox;
+
+use crate::layout::Extent;
+use crate::memory::Memory;
+use crate::record;
+
+/// The neurons that share one call of the random generator.
+pub const QUAD: u32 = 4;
+/// A table's thresholds come in groups of this many, and the last of all is `u32::MAX`.
+pub const THRESHOLDS: u32 = 8;
+
+record! {
+    /// One drive of some tiles of a population.
+    pub struct Feed {
+        /// The population's.
+        extent: Extent,
+        /// The first tile's first cell of the sum that it adds to.
+        cell: u32,
+        /// The index of the first neuron.
+        index: u32,
+        /// The number of quads, counting a tile of fewer neurons as one.
+        quads: u32,
+        /// A tile has `1 << quad_shift` of them.
+        quad_shift: u32,
+        /// The random key.
+        key: u64,
+        /// The address of the first neuron's [`Odds`].
+        odds: u32,
+        /// The step from one neuron's to the next: 0 if they share it.
+        odds_step: u32,
+        /// Whether the sum has 64 bits.
+        wide: bool,
+    }
+
+    /// The start of a table. Thresholds follow: each that a random word is above adds an event.
+    pub struct Odds {
+        /// The weight of an event.
+        payload: u32,
+        /// The fewest events.
+        least: u32,
+    }
+}
+
+impl Feed {
+    /// The lane of the first neuron of `quad`, its tile, and its index in the population.
+    #[inline(always)]
+    pub fn seat(&self, quad: u32) -> (u32, u32, u32) {
+        let tile = quad >> self.quad_shift;
+        let lane = (quad - (tile << self.quad_shift)) * QUAD;
+        (lane, tile, self.index + tile * self.extent.index_step + lane)
+    }
+
+    /// The random words of the quad that holds neuron `index`, in `step`.
+    #[inline(always)]
+    pub fn random(&self, index: u32, step: u64) -> [u32; 4] {
+        philox(self.key, [index / QUAD, step as u32, (step >> 32) as u32, 0])
+    }
+
+    /// Adds the events of one quad in `step` to the slot that starts at word `slot_start`.
+    #[inline(always)]
+    pub fn add(&self, hot: impl Memory, quad: u32, slot_start: u32, step: u64) {
+        let (lane, tile, index) = self.seat(quad);
+        let random = self.random(index, step);
+        let cells = hot.skip(slot_start + self.cell + tile * self.extent.cell_step);
+        let end = self.extent.size.min(index + self.extent.fill);
+        for (word, neuron) in random.into_iter().zip(index / QUAD * QUAD..) {
+            if neuron >= index && neuron < end {
+                let lane = lane + neuron - index;
+                let table = hot.skip(self.odds + (tile * self.extent.fill + lane) * self.odds_step);
+                let odds: Odds = table.record(0);
+                let events = odds.least + thresholds_below(table.skip(4), word);
+                if self.wide {
+                    let weight = round_to_i64(f32::from_bits(odds.payload)) as u64;
+                    cells.add_long(2 * lane, weight.wrapping_mul(events.into()));
+                } else {
+                    cells.fetch_add(lane, odds.payload.wrapping_mul(events));
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn thresholds_below(thresholds: impl Memory, word: u32) -> u32 {
+    let mut passed = 0;
+    loop {
+        let below = |[a, b, c, d]: [u32; 4]| {
+            u32::from(a < word) + u32::from(b < word) + u32::from(c < word) + u32::from(d < word)
+        };
+        let more = below(thresholds.get_quad(passed)) + below(thresholds.get_quad(passed + 4));
+        passed += more;
+        if more < THRESHOLDS {
+            return passed;
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The kernels.
+//!
+//! One persistent kernel runs many steps, a block for each partition. It has four instances: the
+//! hot arena is in shared memory or not, and the *lean* ones leave out learning, handlers and the
+//! heavy models, so that they can run twice the threads.
+
+mod build;
+mod deliver;
+mod exchange;
+mod learn;
+mod neurons;
+mod run;
+mod scratch;
+
+pub use build::{CountGenerated, CountListed, FillGenerated, FillListed};
+use bytemuck::{Pod, Zeroable};
+pub use exchange::FIRST_EPOCH;
+pub use scratch::SCRATCH_WORDS;
+use simt::{Ptr, PtrMut};
+
+use crate::impact::Entry;
+use crate::layout::{Clock, Layout, Spike};
+
+/// What a launch of the step kernel is to do.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Job {
+    /// The network's.
+    pub layout: Layout,
+    /// Where the run starts.
+    pub clock: Clock,
+    /// The hot arenas, one after another.
+    pub hot: PtrMut<u32>,
+    /// The cold arenas, one after another.
+    pub cold: PtrMut<u32>,
+    /// The first entry of each row, and the end of the last.
+    pub rows: Ptr<u32>,
+    /// The entries.
+    pub entries: PtrMut<Entry>,
+    /// The first of `inputs` in each step, and the end of the last; null if there are none.
+    pub input_starts: Ptr<u32>,
+    /// The spikes of the inputs.
+    pub inputs: Ptr<Spike>,
+    /// Two notices for each partition, used in turn.
+    pub notices: PtrMut<[u64; 2]>,
+    /// Two outboxes for each partition, for the spikes that a notice has no room for.
+    pub outboxes: PtrMut<u64>,
+    /// Every spike that is not an input's, as [`Spike::logged`] gives it.
+    pub log: PtrMut<u64>,
+    /// The samples of state.
+    pub samples: PtrMut<u32>,
+    /// The [`Outcome`].
+    pub outcome: PtrMut<Outcome>,
+    /// The words in a hot arena, a multiple of four.
+    pub hot_words: u32,
+    /// The words in a cold arena, a multiple of four.
+    pub cold_words: u32,
+    /// The room in an outbox.
+    pub outbox_len: u32,
+    /// The steps to run.
+    pub steps: u32,
+    /// The run ends early, within two windows, once the log is longer than this.
+    pub log_limit: u32,
+    /// The number of the first window among all that used these notices.
+    pub epoch: u32,
+    /// At least `1 << group_shift` threads share a row.
+    pub group_shift: u32,
+    /// Pads it.
+    pub unused: u32,
+}
+
+/// What came of a launch.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Outcome {
+    /// Not 0 if a block gave up waiting for another. The host sets it to 0.
+    pub stalled: u32,
+    /// The steps that were run.
+    pub steps: u32,
+    /// The length of the log.
+    pub logged: u32,
+    /// The epoch of the next launch.
+    pub epoch: u32,
+}
+
+simt::kernel! {
+    /// Light models with static synapses, in shared memory.
+    #[launch(module = "lean_on_chip", max_threads = 1024, min_blocks = 1)]
+    pub LeanOnChip = fn snn_lean_on_chip(job: Job) { run::on_chip::<false>(&job) }
+
+    /// Light models with static synapses, in device memory.
+    #[launch(module = "lean_off_chip", max_threads = 1024, min_blocks = 1)]
+    pub LeanOffChip = fn snn_lean_off_chip(job: Job) { run::off_chip::<false>(&job) }
+
+    /// Everything, in shared memory.
+    #[launch(module = "full_on_chip", max_threads = 512, min_blocks = 1)]
+    pub FullOnChip = fn snn_full_on_chip(job: Job) { run::on_chip::<true>(&job) }
+
+    /// Everything, in device memory.
+    #[launch(module = "full_off_chip", max_threads = 512, min_blocks = 1)]
+    pub FullOffChip = fn snn_full_off_chip(job: Job) { run::off_chip::<true>(&job) }
+}

@@ -1,0 +1,175 @@
+//! The step kernel's loop over windows.
+
+use simt::{PtrMut, Shared, block, warp};
+
+use super::deliver::{Round, deliver};
+use super::exchange::Exchange;
+use super::neurons::Update;
+use super::scratch::{self, Counter, SCRATCH_WORDS, SPIKE_LIST, Threads, by_warp};
+use super::{Job, learn};
+use crate::drive::Feed;
+use crate::handler::Contest;
+use crate::impact::Partition;
+use crate::layout::{Clock, Layout, Spike, Table};
+use crate::memory::Memory;
+
+/// A block's partition.
+pub type Block<'a, H> = Partition<'a, H, PtrMut<u32>>;
+
+#[inline(always)]
+fn own(arenas: PtrMut<u32>, words: u32) -> PtrMut<u32> {
+    arenas.add(block::index() as usize * words as usize)
+}
+
+/// Runs a job with the hot arena in shared memory.
+#[inline(always)]
+pub fn on_chip<const FULL: bool>(job: &Job) {
+    let (home, hot) = (own(job.hot, job.hot_words), Shared::<u32>::at(4 * SCRATCH_WORDS));
+    block::stride(job.hot_words / 4).for_each(|i| hot.set_quad(4 * i, home.get_quad(4 * i)));
+    run::<FULL, _>(job, hot);
+    block::stride(job.hot_words / 4).for_each(|i| home.set_quad(4 * i, hot.get_quad(4 * i)));
+}
+
+/// Runs a job with the hot arena where it is.
+#[inline(always)]
+pub fn off_chip<const FULL: bool>(job: &Job) {
+    run::<FULL, _>(job, own(job.hot, job.hot_words));
+}
+
+#[inline(always)]
+pub fn report_stall(job: &Job) {
+    job.outcome.cast().store_relaxed(0, 1u32);
+}
+
+/// It starts and ends with a barrier.
+#[inline(always)]
+fn run<const FULL: bool, H: Memory>(job: &Job, hot: H) {
+    let layout = &job.layout;
+    let partition = &Partition { layout, hot, cold: own(job.cold, job.cold_words) };
+    scratch::reset_counters();
+    block::sync();
+    let header = partition.header();
+    let (mut exchange, mut clock) = (Exchange::new(job), job.clock);
+    let (mut learners, mut due) = (Counter { before: 0 }, Counter { before: 0 });
+    let mut window = clock.window(layout, job.steps);
+    drive(partition, &header.feeds, &clock, window);
+    block::sync();
+
+    while window > 0 {
+        let input_start = |done: u32| job.input_starts.load_read_only(done as usize);
+        let inputs = if job.input_starts.is_null() {
+            [0, 0]
+        } else {
+            [input_start(clock.done), input_start(clock.done + window)]
+        };
+
+        // Learning needs the whole block at each step. Without it a thread runs through the window.
+        let stride = if FULL && layout.has(Layout::LEARNERS) { 1 } else { window };
+        let mut next = clock;
+        let own_spikes = loop {
+            let now = next;
+            next = now.after(layout, stride);
+            if FULL && layout.has(Layout::TRACE) {
+                learn::arrivals(partition, &mut due, &now);
+            }
+            let (exchange_now, learners_now) = (&exchange, &learners);
+            Update::<FULL, H> {
+                partition,
+                exchange: exchange_now,
+                learners: learners_now,
+                clock: &now,
+                steps: stride,
+            }
+            .all(&header.runs);
+            if FULL {
+                decide(partition, &header.contests, &exchange, &now);
+            }
+            block::sync();
+            let own_spikes = (!FULL || next.done == clock.done + window).then(|| exchange.post());
+            if FULL {
+                let count = learners.close();
+                learn::train(job, partition, count, &now);
+                if count == 0 && own_spikes.is_none() && !layout.has(Layout::TRACE) {
+                    block::sync();
+                }
+            }
+            if let Some(count) = own_spikes {
+                break count;
+            }
+        };
+        if next.samples != clock.samples {
+            sample(job, partition, clock.samples);
+        }
+
+        // The next window's drive is drawn while the notices travel.
+        let logged = exchange.gathered();
+        window = if logged > job.log_limit { 0 } else { next.window(layout, job.steps) };
+        drive(partition, &header.feeds, &next, window);
+        let Some((spikes, heard)) = exchange.gather(own_spikes) else {
+            return report_stall(job);
+        };
+
+        let mut round = Round { listed: spikes.min(SPIKE_LIST), logged, inputs };
+        let mut from = 0;
+        loop {
+            deliver::<FULL, H>(job, partition, &exchange, &clock, round);
+            block::sync();
+            from += SPIKE_LIST;
+            if from >= spikes {
+                break;
+            }
+            exchange.list(&heard, from);
+            block::sync();
+            round = Round { listed: (spikes - from).min(SPIKE_LIST), logged: logged + from, inputs: [0, 0] };
+        }
+        if FULL && layout.has(Layout::ADDITIVE) {
+            learn::add_up(job, partition, &clock);
+        }
+        exchange.epoch = exchange.epoch.wrapping_add(1);
+        clock = next;
+    }
+    if block::index() == 0 && block::thread() == 0 {
+        for (word, value) in [(1, clock.done), (2, exchange.gathered()), (3, exchange.epoch)] {
+            job.outcome.cast::<u32>().store(word, value);
+        }
+    }
+}
+
+/// The warps' numbers from the last down, for work beside that of the first warps.
+#[inline(always)]
+fn warp_from_last() -> u32 {
+    block::threads() / warp::SIZE - 1 - warp::index()
+}
+
+/// Adds the drive of `steps` steps to the ring: a warp for each feed and step.
+#[inline(always)]
+fn drive<H: Memory>(partition: &Block<H>, feeds: &Table, clock: &Clock, steps: u32) {
+    for job in by_warp(warp_from_last(), feeds.len * steps) {
+        let (i, offset) = if steps == 1 { (job, 0) } else { (job / steps, job % steps) };
+        let feed: Feed = partition.hot.record(feeds.address::<Feed>(i));
+        if warp::lane() < feed.quads {
+            let slot_start = partition.layout.slot_after(clock.slot, offset) * partition.layout.slot_words;
+            feed.add(partition.hot, warp::lane(), slot_start, clock.step() + u64::from(offset));
+        }
+    }
+}
+
+/// Runs the handlers: a warp for each contest.
+#[inline(always)]
+fn decide<H: Memory>(partition: &Block<H>, contests: &Table, exchange: &Exchange, clock: &Clock) {
+    for i in by_warp(warp_from_last(), contests.len) {
+        let contest: Contest = partition.hot.record(contests.address::<Contest>(i));
+        let emit = |source| exchange.emit(Spike::new(source, clock.done));
+        contest.decide(partition, &Threads { whole_block: false }, (clock.slot, clock.step()), emit);
+    }
+}
+
+#[inline(always)]
+fn sample<H: Memory>(job: &Job, partition: &Block<H>, number: u32) {
+    let probes = partition.header().probes;
+    let sample = job.samples.add(number as usize * job.layout.sample_words as usize);
+    for i in block::stride(probes.len) {
+        let probe = partition.cold.get_long(probes.at + 2 * i);
+        sample.store((probe >> 32) as usize, partition.hot.get(probe as u32));
+    }
+}

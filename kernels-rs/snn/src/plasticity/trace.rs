@@ -1,0 +1,121 @@
+//! STDP by exponential traces, with soft bounds.
+//!
+//! Each synapse keeps both traces and the step at which they were last right, so it costs nothing
+//! between its events and its delay is its own affair. A spike only marks it as due; the weight is
+//! read on arrival.
+
+use super::{Common, SYNAPSE_WORDS};
+use crate::impact::{Entry, Partition};
+use crate::memory::Memory;
+use crate::record;
+
+record! {
+    /// What changes.
+    pub struct State {
+        /// The weight.
+        weight: f32,
+        /// Jumps by 1 when a spike arrives.
+        presynaptic_trace: f32,
+        /// Jumps by 1 when the target spikes.
+        postsynaptic_trace: f32,
+        /// The low half of the step that the traces belong to.
+        trace_step: u32,
+    }
+
+    /// A synapse.
+    pub struct Synapse {
+        /// What changes.
+        state: State,
+        /// The address of its [`Parameters`].
+        parameters: u32,
+        /// Its cell in a slot, and what to do there.
+        place: u32,
+    }
+
+    /// Its parameters.
+    pub struct Parameters {
+        /// Those of every rule.
+        common: Common,
+        /// `dt / tau_plus`.
+        presynaptic_fade: f32,
+        /// `dt / tau_minus`.
+        postsynaptic_fade: f32,
+        /// `learning_rate`.
+        potentiation: f32,
+        /// `learning_rate * asymmetry`.
+        depression: f32,
+        /// The least weight.
+        w_min: f32,
+        /// The greatest weight.
+        w_max: f32,
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn at(self, step: u64, p: &Parameters) -> Self {
+        let elapsed = (step as u32).wrapping_sub(self.trace_step) as f32;
+        Self {
+            weight: self.weight,
+            presynaptic_trace: self.presynaptic_trace * faded(elapsed * p.presynaptic_fade),
+            postsynaptic_trace: self.postsynaptic_trace * faded(elapsed * p.postsynaptic_fade),
+            trace_step: step as u32,
+        }
+    }
+
+    #[inline(always)]
+    fn change(&mut self, by: f32, p: &Parameters) {
+        if !p.common.locked {
+            self.weight = (self.weight + by).max(p.w_min).min(p.w_max);
+        }
+    }
+}
+
+/// `exp(-x)` for `x >= 0`, within 3e-7 (1 + x) of it, with no branch and the same bits everywhere.
+#[inline(always)]
+fn faded(x: f32) -> f32 {
+    use simt::math::{fma, round_even, round_to_i32};
+    let halvings = (x * core::f32::consts::LOG2_E).min(100.0);
+    let rest = (round_even(halvings) - halvings) * core::f32::consts::LN_2;
+    let series = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
+    let series = series.into_iter().fold(1.0 / 720.0, |sum, term| fma(sum, rest, term));
+    if halvings < 100.0 {
+        series * f32::from_bits(((127 - round_to_i32(halvings)) as u32) << 23)
+    } else {
+        0.0
+    }
+}
+
+/// Delivers the spike that reaches plastic synapse `number` in this step, and depresses it.
+#[inline(always)]
+pub fn on_arrival<H: Memory, C: Memory>(
+    partition: &Partition<H, C>,
+    first: u32,
+    number: u32,
+    slot: u32,
+    step: u64,
+) {
+    let at = first + number * SYNAPSE_WORDS;
+    let synapse: Synapse = partition.cold.record(at);
+    let p: Parameters = partition.cold.record(synapse.parameters);
+    let mut state = synapse.state.at(step, &p);
+    partition.apply::<true>(
+        Entry { place: synapse.place, payload: p.common.payload(state.weight) },
+        slot,
+        step,
+    );
+    state.change(-p.depression * (state.weight - p.w_min) * state.postsynaptic_trace, &p);
+    state.presynaptic_trace += 1.0;
+    partition.cold.set_record(at, &state);
+}
+
+/// Potentiates the synapse at `at`, whose target has spiked.
+#[inline(always)]
+pub fn on_post_spike(cold: impl Memory, at: u32, step: u64) {
+    let synapse: Synapse = cold.record(at);
+    let p: Parameters = cold.record(synapse.parameters);
+    let mut state = synapse.state.at(step, &p);
+    state.change(p.potentiation * (p.w_max - state.weight) * state.presynaptic_trace, &p);
+    state.postsynaptic_trace += 1.0;
+    cold.set_record(at, &state);
+}
