@@ -1,0 +1,4 @@
+// Written by `cargo xtask build-kernels`.
+&[
+    ("histogram", include_str!("histogram.ptx")),
+]
