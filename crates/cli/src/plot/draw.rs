@@ -1,7 +1,7 @@
 //! Draws a figure with `plotters`.
 
 use plotters::coord::Shift;
-use plotters::coord::ranged1d::Ranged;
+use plotters::coord::ranged1d::{Ranged, ValueFormatter};
 use plotters::prelude::*;
 
 use super::axis::Scale;
@@ -10,8 +10,9 @@ use super::{Axis, Colours, Figure, Image, Mark, Panel, Points, Series};
 
 const FONT: &str = "sans-serif";
 const INK: RGBColor = RGBColor(60, 60, 60);
-const COLOUR_BAR_WIDTH: u32 = 95;
-const TITLE_HEIGHT: u32 = 28;
+const COLOUR_BAR_WIDTH: u32 = 85;
+const LEFT_MARGIN: u32 = 12;
+const Y_AXIS_WIDTH: u32 = 64;
 const X_AXIS_HEIGHT: u32 = 44;
 /// Okabe and Ito's colours, which colour-blind readers can tell apart.
 const PALETTE: [RGBColor; 8] = [
@@ -57,7 +58,7 @@ fn scales(panel: &Panel) -> (Scale, Scale) {
 }
 
 fn panel<B: DrawingBackend>(panel: &Panel, area: &Area<B>) -> Drawn<B> {
-    let mut area = area.clone();
+    let mut area = area.margin(heading(panel, area)?, 0, LEFT_MARGIN, 0);
     let mut colour_scale = Axis::new("").fit(std::iter::empty(), 0.0);
     if let Some(Image { colours: Colours::Scale(axis), values, .. }) = &panel.image {
         colour_scale = axis.fit(values.iter().copied(), 0.0);
@@ -67,20 +68,17 @@ fn panel<B: DrawingBackend>(panel: &Panel, area: &Area<B>) -> Drawn<B> {
     }
     let (x, y) = scales(panel);
     let mut chart = ChartBuilder::on(&area)
-        .margin_top(TITLE_HEIGHT)
         .margin_right(20)
         .x_label_area_size(X_AXIS_HEIGHT)
-        .y_label_area_size(72)
+        .y_label_area_size(Y_AXIS_WIDTH)
         .build_cartesian_2d(x, y)?;
-    area.draw_text(&panel.title, &(FONT, 17).into_text_style(&area), (72, 8))?;
 
     let (width, height) = chart.plotting_area().dim_in_pixel();
-    let coloured = || panel.series.iter().zip(PALETTE.into_iter().cycle());
     let is_raster = panel.image.is_some() || panel.series.iter().any(|series| series.mark == Mark::Dots);
     if is_raster {
         let mut raster = Raster::new((width, height));
         panel.image.iter().for_each(|image| raster.image(image, colour_scale));
-        for (series, colour) in coloured().filter(|(series, _)| series.mark == Mark::Dots) {
+        for (series, colour) in coloured(panel).filter(|(series, _)| series.mark == Mark::Dots) {
             raster.dots(&series.points, (x, y), colour);
         }
         blit(&chart, raster)?;
@@ -96,13 +94,8 @@ fn panel<B: DrawingBackend>(panel: &Panel, area: &Area<B>) -> Drawn<B> {
     mesh.x_labels((width as usize / 55).max(3)).y_labels((height as usize / 30).max(3));
     mesh.max_light_lines(0).bold_line_style(RGBColor(232, 232, 232)).axis_style(INK).draw()?;
 
-    for (shown, colour) in coloured() {
+    for (shown, colour) in coloured(panel) {
         series(shown, colour, (x, y), &mut chart)?;
-    }
-    if panel.series.iter().any(|series| !series.name.is_empty()) {
-        let mut legend = chart.configure_series_labels();
-        legend.position(emptiest_corner(panel, (x, y))).label_font((FONT, 14)).legend_area_size(20).margin(6);
-        legend.background_style(WHITE.mix(0.85)).border_style(RGBColor(200, 200, 200)).draw()?;
     }
     Ok(())
 }
@@ -114,7 +107,7 @@ fn series<B: DrawingBackend>(
     chart: &mut Chart<B>,
 ) -> Drawn<B> {
     let points = series.points.iter().copied();
-    let drawn = match series.mark {
+    match series.mark {
         Mark::Line => {
             let thinned = thin(&series.points, x, chart.plotting_area().dim_in_pixel().0);
             let stroke = colour.stroke_width(if thinned.len() > 200 { 1 } else { 2 });
@@ -127,14 +120,8 @@ fn series<B: DrawingBackend>(
                 |(x, top)| Rectangle::new([(x - width / 2.0, top), (x + width / 2.0, base)], colour.filled());
             chart.draw_series(points.map(bar))?
         }
-        // Painted already; this is for the legend.
-        Mark::Dots => chart.draw_series(LineSeries::new([], colour))?,
+        Mark::Dots => return Ok(()),
     };
-    if !series.name.is_empty() {
-        drawn
-            .label(&series.name)
-            .legend(move |(x, y)| Rectangle::new([(x, y - 3), (x + 14, y + 3)], colour.filled()));
-    }
     Ok(())
 }
 
@@ -152,24 +139,32 @@ fn thin(points: &[(f64, f64)], x: Scale, width: u32) -> Points {
     thinned
 }
 
-fn emptiest_corner(panel: &Panel, (x, y): (Scale, Scale)) -> SeriesLabelPosition {
-    use SeriesLabelPosition::{LowerLeft, LowerRight, UpperLeft, UpperRight};
-    let crowding = |corner: (f64, f64)| {
-        let near = |at: &&(f64, f64)| {
-            (x.fraction(at.0) - corner.0).abs() < 0.35 && (y.fraction(at.1) - corner.1).abs() < 0.3
-        };
-        panel.series.iter().flat_map(|series| &series.points).filter(near).count()
-    };
-    let corners = [
-        (UpperRight, (1.0, 1.0)),
-        (UpperLeft, (0.0, 1.0)),
-        (LowerRight, (1.0, 0.0)),
-        (LowerLeft, (0.0, 0.0)),
-    ];
-    corners
-        .into_iter()
-        .min_by_key(|(_, corner)| crowding(*corner))
-        .map_or(UpperRight, |(position, _)| position)
+fn coloured(panel: &Panel) -> impl Iterator<Item = (&Series, RGBColor)> {
+    panel.series.iter().zip(PALETTE.into_iter().cycle())
+}
+
+/// Draws the title and, after it, the legend, where it hides no data. Gives the height taken.
+fn heading<B: DrawingBackend>(panel: &Panel, area: &Area<B>) -> Drawn<B, i32> {
+    const LINE: i32 = 18;
+    const KEY_WIDTH: i32 = 18;
+    const GAP: i32 = 14;
+    let (left, (width, height)) = ((LEFT_MARGIN + Y_AXIS_WIDTH) as i32, area.dim_in_pixel());
+    let (title, label) = ((FONT, 17).into_text_style(area), (FONT, 14, &INK).into_text_style(area));
+    area.draw_text(&panel.title, &title, (left, 8))?;
+    let (mut x, mut y) = (left + area.estimate_text_size(&panel.title, &title)?.0 as i32 + 2 * GAP, 10);
+    for (series, colour) in coloured(panel).filter(|(series, _)| !series.name.is_empty()) {
+        let entry = KEY_WIDTH + area.estimate_text_size(&series.name, &label)?.0 as i32;
+        if x + entry > width as i32 {
+            if y + LINE > height as i32 / 4 {
+                break;
+            }
+            (x, y) = (left, y + LINE);
+        }
+        area.draw(&Rectangle::new([(x, y + 3), (x + KEY_WIDTH - 5, y + 9)], colour.filled()))?;
+        area.draw_text(&series.name, &label, (x + KEY_WIDTH, y))?;
+        x += entry + GAP;
+    }
+    Ok(y + LINE + 2)
 }
 
 fn blit<B: DrawingBackend>(chart: &Chart<B>, raster: Raster) -> Drawn<B> {
@@ -181,17 +176,19 @@ fn blit<B: DrawingBackend>(chart: &Chart<B>, raster: Raster) -> Drawn<B> {
 
 fn colour_bar<B: DrawingBackend>(axis: &Axis, scale: Scale, area: &Area<B>) -> Drawn<B> {
     let mut chart = ChartBuilder::on(area)
-        .margin_top(TITLE_HEIGHT)
         .margin_bottom(X_AXIS_HEIGHT)
         .right_y_label_area_size(COLOUR_BAR_WIDTH - 15)
+        .margin_right(2)
         .build_cartesian_2d(scale, scale)?;
     let mut raster = Raster::new(chart.plotting_area().dim_in_pixel());
     let values = (0..=255).map(|level| scale.value(f64::from(level) / 255.0)).collect();
     raster.image(&Image { columns: 1, values, colours: Colours::Scale(axis.clone()) }, scale);
     blit(&chart, raster)?;
+    let padded = |value: &f64| format!("\u{a0}{}", Scale::format(value));
     let mut mesh = chart.configure_mesh();
     mesh.disable_mesh()
         .y_labels(6)
+        .y_label_formatter(&padded)
         .y_desc(&axis.label)
         .axis_desc_style((FONT, 15))
         .label_style((FONT, 14, &INK))
