@@ -1,1 +1,115 @@
 //! `quadriga snn`, end to end.
+
+use serde_json::{Value, json};
+
+use crate::program::Sandbox;
+
+const CASE: &str = include_str!("../../crates/snn/tests/data/resource_stop_learning.json");
+
+fn read_json(sandbox: &Sandbox, name: &str) -> Value {
+    serde_json::from_slice(&sandbox.read(name)).unwrap()
+}
+
+/// A neuron that repeats an input's spikes, which come from `input`.
+fn relay(name: &str, input: Value) -> String {
+    let projection =
+        json!({ "pre": "x", "post": name, "connector": "one_to_one", "params": { "weight": 2 } });
+    let population = json!({ "name": name, "model": "blifat", "size": 2 });
+    json!({ "steps": 5, "inputs": [input], "populations": [population], "projections": [projection] })
+        .to_string()
+}
+
+#[test]
+fn a_case_saved_on_windows_gives_knps_spikes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("net.json", format!("\u{feff}{}", CASE.replace('\n', "\r\n")));
+    let report = sandbox.json("snn run net.json -o out.json --semantics knp --plot raster.svg");
+    let expected = &serde_json::from_str::<Value>(CASE).unwrap()["expected"];
+    assert_eq!(read_json(&sandbox, "out.json")["spikes"], expected["spikes"]);
+    assert_eq!(report["steps"], 220);
+    assert!(String::from_utf8(sandbox.read("raster.svg")).unwrap().contains("rate (Hz)"));
+    sandbox.run("snn run net.json -o corrected.json");
+    assert_ne!(read_json(&sandbox, "corrected.json")["spikes"], expected["spikes"]);
+}
+
+#[test]
+fn a_run_resumed_from_a_checkpoint_writes_the_same_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("net.json", CASE);
+    sandbox.run("snn run net.json -o whole.json");
+    sandbox.run("snn run net.json --steps 77 --checkpoint state");
+    sandbox.refuses("snn run state --seed 9", &["state", "keeps its seed"]);
+    sandbox.refuses("snn run state --steps 5", &["at step 77"]);
+    sandbox.run("snn run state -o resumed.json --checkpoint state");
+    assert_eq!(sandbox.read("resumed.json"), sandbox.read("whole.json"));
+}
+
+#[test]
+fn text_input_goes_to_csv_and_npz_and_a_name_stays_text() {
+    let sandbox = Sandbox::new();
+    sandbox.write("spikes.txt", "1\r\n\r\n0, 1\r\n");
+    sandbox.write(
+        "net.json",
+        relay("=a,\"b\"", json!({ "name": "x", "size": 2, "text": { "file": "spikes.txt" } })),
+    );
+    sandbox.run("snn run net.json -o out.csv -o OUT.NPZ");
+    let csv =
+        "population,neuron,step,time_ms\nN,1,1,0.1\nN,0,3,0.3\nN,1,3,0.3\n".replace('N', "\"'=a,\"\"b\"\"\"");
+    assert_eq!(String::from_utf8(sandbox.read("out.csv")).unwrap(), csv);
+    let mut npz = quadriga_common::npy::Npz::open(&sandbox.path("OUT.NPZ")).unwrap();
+    assert_eq!(npz.values::<u64>("=a,\"b\".steps").unwrap().1, [1, 3, 3]);
+}
+
+#[test]
+fn images_come_from_an_npy_file() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("net.json", relay("n", json!({ "name": "x", "size": 2, "images": { "file": "images.npy" } })));
+    quadriga_common::npy::write(&sandbox.path("images.npy"), &[1, 2], &[255u8, 128]).unwrap();
+    assert_eq!(sandbox.json("snn run net.json")["populations"]["n"]["spikes"], 6);
+    quadriga_common::npy::write(&sandbox.path("images.npy"), &[2, 3], &[0u8; 6]).unwrap();
+    sandbox.refuses("snn run net.json", &["images.npy", "shape [2, 3]"]);
+}
+
+#[test]
+fn an_example_runs_and_the_models_are_listed() {
+    let sandbox = Sandbox::new();
+    sandbox.run("snn example cuba -o cuba.json");
+    let spikes =
+        |options| sandbox.json(&format!("snn run cuba.json --steps 300 {options}"))["populations"].take();
+    assert_eq!(spikes("--threads 1"), spikes("--threads 2"));
+    assert_ne!(spikes("--seed 1"), spikes("--seed 2"));
+    assert_eq!(sandbox.json("snn models")["models"]["izhikevich"]["fields"]["d"]["default"], 8.0);
+}
+
+#[test]
+fn bad_input_names_the_file_and_the_cause() {
+    let sandbox = Sandbox::new();
+    let good = relay("n", json!({ "name": "x", "size": 2 }));
+    for (contents, cause) in [
+        (String::new(), "empty"),
+        (good[..40].to_owned(), "EOF"),
+        ("[1, 2]".to_owned(), "not a JSON network"),
+        (good.replace("\"weight\":2", "\"weight\":NaN"), "line 1"),
+        (good.replace("\"weight\":2", "\"delay\":0"), "delay of 0"),
+        (good.replace("\"weight\":2", "\"weight\":[1,2,3]"), "3 values, not 2"),
+        (relay("n", json!({ "name": "x", "size": 2, "spikes": [[2]] })), "has size 2"),
+    ] {
+        sandbox.write("net.json", contents);
+        sandbox.refuses("snn run net.json -o out.json", &["net.json", cause]);
+    }
+    sandbox.write("net.json", good);
+    sandbox.refuses("snn run missing.json", &["missing.json"]);
+    sandbox.refuses("snn run net.json -o out.txt", &[".json, .csv or .npz"]);
+    sandbox.refuses("snn run net.json -o ./net.json", &["replace the input"]);
+    sandbox.refuses("snn run net.json --verify --device cpu", &["needs a GPU"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn verify_holds_cuda_against_the_cpu() {
+    let sandbox = Sandbox::new();
+    sandbox.write("net.json", CASE);
+    let verified = sandbox.json("snn run net.json --verify")["verified"].take();
+    assert_eq!((&verified["steps"], &verified["largest_difference"]), (&json!(220), &json!(0.0)));
+}

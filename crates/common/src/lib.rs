@@ -12,6 +12,7 @@
 //! ```
 
 mod error;
+mod memory;
 #[cfg(feature = "npy")]
 pub mod npy;
 mod output;
@@ -19,6 +20,7 @@ mod progress;
 mod text;
 
 pub use error::FileError;
+pub use memory::host_memory;
 pub use output::{OutputFile, write_file};
 pub use progress::{Cancelled, Progress, Update};
 pub use text::read_text;

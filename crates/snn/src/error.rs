@@ -1,7 +1,9 @@
 //! What can go wrong.
 
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+
+use quadriga_common::{Cancelled, FileError};
 
 /// The result of anything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -18,28 +20,27 @@ pub enum Error {
         /// What is wrong there.
         cause: String,
     },
-    /// A file cannot be read, or holds something wrong.
-    #[error("{}: {cause}", path.display())]
-    File {
-        /// The file.
-        path: PathBuf,
-        /// What is wrong with it.
-        cause: String,
-    },
-    /// A file cannot be written.
-    #[error("cannot write {}: {cause}", path.display())]
-    Write {
-        /// The file.
-        path: PathBuf,
-        /// Why not.
-        cause: String,
-    },
+    /// A file cannot be read or written, or holds something wrong.
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// The GPU failed.
+    #[error(transparent)]
+    Device(#[from] quadriga_device::Error),
+    /// The blocks of a launch lost each other. The simulation's state is lost with them.
+    #[error("the GPU's blocks stopped hearing from each other")]
+    Stalled,
+    /// The CPU's threads cannot be started.
+    #[error("cannot start threads: {0}")]
+    Threads(String),
+    /// The progress callback asked to stop.
+    #[error(transparent)]
+    Cancelled(#[from] Cancelled),
 }
 
 impl Error {
     /// Whether the fault is in what was given, as opposed to a failure while running.
     pub fn is_bad_input(&self) -> bool {
-        matches!(self, Self::Invalid { .. } | Self::File { .. })
+        matches!(self, Self::Invalid { .. }) || matches!(self, Self::File(error) if error.is_bad_input())
     }
 
     pub(crate) fn invalid(place: impl Display, cause: impl Display) -> Self {
@@ -47,11 +48,11 @@ impl Error {
     }
 
     pub(crate) fn file(path: &Path, cause: impl Display) -> Self {
-        Self::File { path: path.into(), cause: cause.to_string() }
+        FileError::invalid(path, cause).into()
     }
 
     pub(crate) fn write(path: &Path, cause: impl Display) -> Self {
-        Self::Write { path: path.into(), cause: cause.to_string() }
+        FileError::writing(path)(std::io::Error::other(cause.to_string())).into()
     }
 }
 

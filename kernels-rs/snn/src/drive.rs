@@ -50,31 +50,31 @@ record! {
 impl Feed {
     /// The lane of the first neuron of `quad`, its tile, and its index in the population.
     #[inline(always)]
-    pub fn seat(&self, quad: u32) -> (u32, u32, u32) {
+    fn seat(&self, quad: u32) -> (u32, u32, u32) {
         let tile = quad >> self.quad_shift;
         let lane = (quad - (tile << self.quad_shift)) * QUAD;
         (lane, tile, self.index + tile * self.extent.index_step + lane)
     }
 
-    /// The random words of the quad that holds neuron `index`, in `step`.
+    /// The random words of `quad` in `step`.
     #[inline(always)]
-    pub fn random(&self, index: u32, step: u64) -> [u32; 4] {
-        philox(self.key, [index / QUAD, step as u32, (step >> 32) as u32, 0])
+    pub fn random(&self, quad: u32, step: u64) -> [u32; 4] {
+        philox(self.key, [self.seat(quad).2 / QUAD, step as u32, (step >> 32) as u32, 0])
     }
 
-    /// Adds the events of one quad in `step` to the slot that starts at word `slot_start`.
+    /// Adds the events that `random` gives `quad` to the slot that starts at word `slot_start`.
     #[inline(always)]
-    pub fn add(&self, hot: impl Memory, quad: u32, slot_start: u32, step: u64) {
+    pub fn add(&self, hot: impl Memory, quad: u32, slot_start: u32, random: [u32; 4]) {
         let (lane, tile, index) = self.seat(quad);
-        let random = self.random(index, step);
         let cells = hot.skip(slot_start + self.cell + tile * self.extent.cell_step);
-        let end = self.extent.size.min(index + self.extent.fill);
-        for (word, neuron) in random.into_iter().zip(index / QUAD * QUAD..) {
-            if neuron >= index && neuron < end {
-                let lane = lane + neuron - index;
+        let neurons = self.extent.neurons_from(index.min(self.extent.size));
+        simt::unroll!(for word in 0..4 {
+            let after = (word as u32).wrapping_sub(index % QUAD);
+            if after < neurons {
+                let lane = lane + after;
                 let table = hot.skip(self.odds + (tile * self.extent.fill + lane) * self.odds_step);
                 let odds: Odds = table.record(0);
-                let events = odds.least + thresholds_below(table.skip(4), word);
+                let events = odds.least + thresholds_below(table.skip(4), random[word]);
                 if self.wide {
                     let weight = round_to_i64(f32::from_bits(odds.payload)) as u64;
                     cells.add_long(2 * lane, weight.wrapping_mul(events.into()));
@@ -82,7 +82,7 @@ impl Feed {
                     cells.fetch_add(lane, odds.payload.wrapping_mul(events));
                 }
             }
-        }
+        });
     }
 }
 

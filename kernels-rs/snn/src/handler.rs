@@ -106,7 +106,7 @@ fn cutoff(k: u32, mut high: u64, before: impl Fn(u64) -> u32) -> u64 {
 /// A random permutation of the 32-bit numbers, so no two candidates tie.
 #[inline(always)]
 fn shuffled(index: u32, random: [u32; 4]) -> u32 {
-    random.into_iter().fold(index, |x, key| {
+    random.iter().fold(index, |x, &key| {
         let x = x.wrapping_add(key).wrapping_mul(0x9E37_79B1);
         x ^ x >> 15
     })

@@ -45,6 +45,11 @@ impl Sampler {
     /// Normal, redrawn until it is in the interval.
     pub const NORMAL: u32 = 3;
 
+    /// Always `value`.
+    pub fn constant(value: f32) -> Self {
+        Self { min: value, max: value, ..Self::zeroed() }
+    }
+
     /// The value of the element that `id` names.
     #[inline(always)]
     pub fn draw(&self, id: [u32; 2]) -> f32 {

@@ -44,15 +44,25 @@ impl Network {
     }
 
     fn check_population(&self, population: &Population) -> Result<()> {
+        population.model_info()?;
+        population
+            .params
+            .iter()
+            .try_for_each(|(name, values)| self.check_neuron_field(population, name, values))
+    }
+
+    pub(crate) fn check_neuron_field(
+        &self,
+        population: &Population,
+        name: &str,
+        values: &Values,
+    ) -> Result<()> {
         let place = population.place();
-        let model = population.model_info()?;
-        for (name, values) in &population.params {
-            let field = find_field(&model.fields, name, &place)?;
-            let resolved = self.resolve(&place, field, Some(values), population.size as usize)?;
-            if name == "isi_status" {
-                let (min, max) = resolved.range(field.ty);
-                ensure!(min >= 0.0 && max <= 3.0, place, "isi_status must be from 0 to 3");
-            }
+        let field = find_field(&population.model_info()?.fields, name, &place)?;
+        let resolved = self.resolve(&place, field, Some(values), population.size as usize)?;
+        if name == "isi_status" {
+            let (min, max) = resolved.range(field.ty);
+            ensure!(min >= 0.0 && max <= 3.0, place, "isi_status must be from 0 to 3");
         }
         Ok(())
     }
@@ -69,11 +79,25 @@ impl Network {
         } else {
             ensure!(source.is_empty() && target.is_empty(), place, "give a connector or lists, not both");
         }
-        let listed =
-            projection.params.values().any(|values| matches!(values, Values::Each(_) | Values::Steps(_)));
+        let length = |values: &Values| match values {
+            Values::Each(column) => Some(column.len()),
+            Values::Steps(lists) => Some(lists.len()),
+            _ => None,
+        };
+        let longest = projection.params.values().filter_map(length).max();
         let len = match projection.connector {
             Connector::List => source.len(),
-            Connector::FixedProbability(_) if listed => self.pairs(projection)?.len(),
+            Connector::FixedProbability(_) if longest.is_some() => {
+                let (mean, len) =
+                    (projection.connector.expected(wiring.sources, wiring.targets), longest.unwrap_or(0));
+                // Spares drawing a huge projection to learn that a short list does not fit it.
+                ensure!(
+                    mean <= 2.0 * len as f64 + 1e6,
+                    place,
+                    "a list has {len} values, for about {mean:.0} synapses"
+                );
+                self.pairs(projection)?.len()
+            }
             connector => connector.expected(wiring.sources, wiring.targets) as usize,
         };
         for (name, values) in &projection.params {
@@ -199,7 +223,7 @@ fn check_handler(handler: &Handler, earlier: &HashSet<&String>) -> Result<()> {
 }
 
 /// An error unless every index of the list called `list` is in the source `of`, which has `size`.
-pub(super) fn check_indices(indices: &[u32], size: u32, place: &str, list: &str, of: &str) -> Result<()> {
+pub(crate) fn check_indices(indices: &[u32], size: u32, place: &str, list: &str, of: &str) -> Result<()> {
     match indices.iter().position(|&index| index >= size) {
         Some(i) => {
             Err(Error::invalid(place, format!("{list}[{i}] is {}, but {of:?} has size {size}", indices[i])))

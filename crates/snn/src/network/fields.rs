@@ -120,7 +120,7 @@ const fn flag(name: &'static str) -> Field {
     field(name, FieldType::Bool, Number::Bool(false), true)
 }
 
-const DELAY: Field = field("delay", FieldType::U32, Number::Int(1), false);
+pub(crate) const DELAY: Field = field("delay", FieldType::U32, Number::Int(1), false);
 pub(crate) const OUTPUT_TYPE: Field = field("output_type", FieldType::I32, Number::Int(0), false);
 pub(crate) const FIXED_WEIGHT: Field = real("weight", 0.0, false);
 pub(crate) const RATE: Field = field("rate", FieldType::F64, Number::Float(0.0), false);

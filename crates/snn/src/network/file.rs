@@ -2,16 +2,20 @@
 
 use std::path::Path;
 
+use quadriga_common::{npy, read_text, write_file};
 use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Network;
+use super::{Network, TextFile};
 use crate::{Error, Result};
 
 /// The `schema` of the files that we write.
 pub const SCHEMA: &str = "quadriga-snn/1";
 /// The `schema` of KNP's reference cases, which are a subset.
 const CASE_SCHEMA: &str = "snn-case/1";
+
+/// The most bytes in a network file or a text file of spikes.
+const MAX_TEXT: u64 = 1 << 32;
 
 /// Reads either known schema, and writes ours.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,13 +75,43 @@ impl Network {
     /// Reads a network file, and the files of spikes and images that it names.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let text = std::fs::read_to_string(path).map_err(|error| Error::file(path, error))?;
-        Self::from_json(&text).map_err(|error| Error::file(path, error))
+        let mut network =
+            Self::from_json(&read_text(path, MAX_TEXT)?).map_err(|error| Error::file(path, error))?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        for input in &mut network.inputs {
+            if let Some(TextFile { file, form }) = input.text.take() {
+                if !input.spikes.is_empty() {
+                    return Err(Error::file(
+                        path,
+                        format!("{}: give spikes or text, not both", input.place()),
+                    ));
+                }
+                let file = folder.join(file);
+                input.parse(&read_text(&file, MAX_TEXT)?, form).map_err(|error| Error::file(&file, error))?;
+            }
+            let (place, size) = (input.place(), input.size as usize);
+            if let Some(images) = &mut input.images
+                && let Some(file) = images.file.take()
+            {
+                if !images.pixels.is_empty() {
+                    return Err(Error::file(path, format!("{place}: give pixels or a file, not both")));
+                }
+                let file = folder.join(file);
+                let array = npy::read(&file)?;
+                let pixels = |shape: &[usize]| shape.iter().product::<usize>();
+                if pixels(&array.shape) != size && array.shape.get(1..).map(pixels) != Some(size) {
+                    let cause =
+                        format!("shape {:?} is not images of {size} pixels, for {place}", array.shape);
+                    return Err(Error::file(&file, cause));
+                }
+                images.pixels = array.into_vec().map_err(|error| Error::file(&file, error))?;
+            }
+        }
+        Ok(network)
     }
 
     /// Writes its network file, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        std::fs::write(path, self.to_json()).map_err(|error| Error::write(path, error))
+        Ok(write_file(path.as_ref(), |file| Ok(serde_json::to_writer(file, self)?))?)
     }
 }

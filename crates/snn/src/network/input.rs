@@ -117,6 +117,12 @@ impl Input {
         Ok(())
     }
 
+    /// The most times that an index can spike in one step.
+    pub(crate) fn repeats(&self) -> u32 {
+        let listed = self.spikes.iter().map(|step| most_repeats(step)).max().unwrap_or(0);
+        (listed + u32::from(self.images.is_some())).max(1)
+    }
+
     pub(crate) fn place(&self) -> String {
         format!("input {:?}", self.name)
     }
@@ -146,4 +152,14 @@ impl Input {
             None => Ok(()),
         }
     }
+}
+
+/// The most times that one index is in `indices`.
+pub(crate) fn most_repeats(indices: &[u32]) -> u32 {
+    if indices.is_sorted_by(|a, b| a < b) {
+        return u32::from(!indices.is_empty());
+    }
+    let mut sorted = indices.to_vec();
+    sorted.sort_unstable();
+    sorted.chunk_by(|a, b| a == b).map(|run| run.len() as u32).max().unwrap_or(0)
 }

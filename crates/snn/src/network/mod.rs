@@ -3,7 +3,7 @@
 //! It is plain data, and says nothing about devices. Spikes come from *sources*: inputs,
 //! populations and handlers, which share one set of names.
 
-mod check;
+pub(crate) mod check;
 mod column;
 mod connector;
 pub(crate) mod fields;
@@ -347,6 +347,13 @@ impl Network {
             name = format!("{pre}_to_{post}_{number}");
         }
         name
+    }
+}
+
+impl Probe {
+    /// The neurons that it samples of a population of `size`.
+    pub(crate) fn indices(&self, size: u32) -> Vec<u32> {
+        self.neurons.clone().unwrap_or_else(|| (0..size).collect())
     }
 }
 

@@ -12,7 +12,7 @@ use crate::memory::Memory;
 use crate::plasticity::Rows;
 
 /// The entries that a thread loads before it uses the first: their latency is the step's.
-const IN_FLIGHT: u32 = 4;
+const IN_FLIGHT: usize = 4;
 
 /// The spikes of one round.
 pub struct Round {
@@ -57,18 +57,18 @@ pub fn deliver<const FULL: bool, H: Memory>(
         let offset = spike.offset(clock);
         let (slot, step) = (job.layout.slot_after(clock.slot, offset), clock.step() + u64::from(offset));
         while next < end {
-            let mut entries = [Entry { place: NONE, payload: 0 }; IN_FLIGHT as usize];
-            for entry in &mut entries {
+            let mut entries = [Entry { place: NONE, payload: 0 }; IN_FLIGHT];
+            simt::unroll!(for k in 0..IN_FLIGHT {
                 if next < end {
-                    *entry = job.entries.load(next as usize);
+                    entries[k] = job.entries.load(next as usize);
                 }
                 next += group;
-            }
-            for entry in entries {
-                if entry.place != NONE {
-                    partition.apply::<FULL>(entry, slot, step);
+            });
+            simt::unroll!(for k in 0..IN_FLIGHT {
+                if entries[k].place != NONE {
+                    partition.apply::<FULL>(entries[k], slot, step);
                 }
-            }
+            });
         }
         i += block::threads() >> shift;
     }

@@ -129,9 +129,9 @@ fn run<const FULL: bool, H: Memory>(job: &Job, hot: H) {
         clock = next;
     }
     if block::index() == 0 && block::thread() == 0 {
-        for (word, value) in [(1, clock.done), (2, exchange.gathered()), (3, exchange.epoch)] {
-            job.outcome.cast::<u32>().store(word, value);
-        }
+        let outcome = job.outcome.cast::<u32>();
+        outcome.store(1, clock.done);
+        outcome.cast().store(1, [exchange.gathered(), exchange.epoch]);
     }
 }
 
@@ -149,7 +149,8 @@ fn drive<H: Memory>(partition: &Block<H>, feeds: &Table, clock: &Clock, steps: u
         let feed: Feed = partition.hot.record(feeds.address::<Feed>(i));
         if warp::lane() < feed.quads {
             let slot_start = partition.layout.slot_after(clock.slot, offset) * partition.layout.slot_words;
-            feed.add(partition.hot, warp::lane(), slot_start, clock.step() + u64::from(offset));
+            let random = feed.random(warp::lane(), clock.step() + u64::from(offset));
+            feed.add(partition.hot, warp::lane(), slot_start, random);
         }
     }
 }

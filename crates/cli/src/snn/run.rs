@@ -1,0 +1,232 @@
+//! `quadriga snn run`.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Instant;
+
+use clap::{Args, ValueEnum};
+use quadriga_common::OutputFile;
+use quadriga_device::{Device, DeviceChoice, Gpu};
+use quadriga_snn::{Checkpoint, Comparison, Error, Network, Semantics, Simulation};
+use serde_json::{Map, json};
+
+use crate::plot::PlotFile;
+use crate::{Failure, Result, Session};
+
+#[derive(Args)]
+pub struct Command {
+    /// A network file, or a checkpoint to go on from
+    #[arg(value_name = "NET.json")]
+    file: PathBuf,
+    /// Where results go: .json (spikes and final state), .csv (spikes) or .npz (spikes, counts, samples); may repeat
+    #[arg(long, short, value_name = "FILE")]
+    output: Vec<Output>,
+    /// The models as they were meant, or as KNP executes them [default: the file's, or corrected]
+    #[arg(long, ignore_case = true)]
+    semantics: Option<Meaning>,
+    /// Run until this many steps are done, those before a checkpoint included [default: the file's]
+    #[arg(long, value_name = "N")]
+    steps: Option<u64>,
+    /// Fixes everything that is random [default: the file's, or 0]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Save a checkpoint at the end, or when interrupted
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// Draw a raster and the rates, as .png or .svg
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PlotFile>,
+    /// Run the CPU beside the GPU, and fail if they differ
+    #[arg(long)]
+    verify: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Meaning {
+    Corrected,
+    Knp,
+}
+
+#[derive(Clone)]
+struct Output {
+    path: PathBuf,
+    write: fn(&Simulation, &Path) -> quadriga_snn::Result<()>,
+}
+
+impl FromStr for Output {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let path = PathBuf::from(text);
+        let write: fn(&Simulation, &Path) -> _ = match path.extension().map(|kind| kind.to_ascii_lowercase())
+        {
+            Some(kind) if kind == "json" => |simulation, path| simulation.write_json(path),
+            Some(kind) if kind == "csv" => |simulation, path| simulation.recording().write_csv(path),
+            Some(kind) if kind == "npz" => |simulation, path| simulation.recording().write_npz(path),
+            _ => return Err("an output's name must end in .json, .csv or .npz".to_owned()),
+        };
+        Ok(Self { path, write })
+    }
+}
+
+#[derive(Clone)]
+enum Start {
+    Fresh(Box<Network>),
+    Resumed(Box<Checkpoint>),
+}
+
+impl Start {
+    fn read(command: &Command) -> Result<Self> {
+        let semantics = command.semantics.map(|meaning| match meaning {
+            Meaning::Corrected => Semantics::Corrected,
+            Meaning::Knp => Semantics::Knp,
+        });
+        if !Checkpoint::is_file(&command.file) {
+            let mut network = Network::load(&command.file)?;
+            network.semantics = semantics.unwrap_or(network.semantics);
+            network.seed = command.seed.unwrap_or(network.seed);
+            return Ok(Self::Fresh(network.into()));
+        }
+        let checkpoint = Checkpoint::load(&command.file)?;
+        let network = checkpoint.network();
+        if semantics.is_some_and(|new| new != network.semantics)
+            || command.seed.is_some_and(|new| new != network.seed)
+        {
+            return Err(
+                Failure::bad_input("a checkpoint keeps its seed and semantics").in_file(&command.file)
+            );
+        }
+        Ok(Self::Resumed(checkpoint.into()))
+    }
+
+    /// The network, and the steps already taken.
+    fn position(&self) -> (&Network, u64) {
+        match self {
+            Self::Fresh(network) => (network, 0),
+            Self::Resumed(checkpoint) => (checkpoint.network(), checkpoint.steps()),
+        }
+    }
+
+    fn build(self, device: &Device) -> quadriga_snn::Result<Simulation> {
+        match self {
+            Self::Fresh(network) => Simulation::new(*network, device),
+            Self::Resumed(checkpoint) => Simulation::resume(*checkpoint, device),
+        }
+    }
+}
+
+fn check_outputs(command: &Command) -> Result<()> {
+    let input = command.file.canonicalize().ok();
+    let is_input = |path: &Path| input.is_some() && path.canonicalize().ok() == input;
+    let results = command.output.iter().map(|output| (&output.path, false));
+    // Only a checkpoint may take the place of a checkpoint.
+    for (path, may_replace) in
+        results.chain(command.checkpoint.iter().map(|path| (path, Checkpoint::is_file(path))))
+    {
+        if is_input(path) && !may_replace {
+            return Err(Failure::bad_input("the output would replace the input").in_file(path));
+        }
+        OutputFile::check(path)?;
+    }
+    Ok(())
+}
+
+pub fn run(command: Command, session: &Session) -> Result<()> {
+    check_outputs(&command)?;
+    let in_file = |error: Error| Failure::from(error).in_file(&command.file);
+    let start = Start::read(&command)?;
+    let (network, taken) = start.position();
+    network.check().map_err(in_file)?;
+    let until = command.steps.unwrap_or(network.steps);
+    let Some(steps) = until.checked_sub(taken) else {
+        let cause = format!("it is at step {taken}, past {until}: give a larger --steps");
+        return Err(Failure::bad_input(cause).in_file(&command.file));
+    };
+    if steps == 0 {
+        session.note("no steps to run: give --steps, or `steps` in the network file");
+    }
+    let device = match session.choice() {
+        DeviceChoice::Cpu if command.verify => {
+            return Err(Failure::bad_input("--verify needs a GPU to compare with"));
+        }
+        DeviceChoice::Auto if command.verify => Device::Gpu(Gpu::first()?),
+        _ => session.device_for(network.cpu_seconds(steps) * rayon::current_num_threads() as f64)?,
+    };
+
+    let (twin, began) = (command.verify.then(|| start.clone()), Instant::now());
+    let mut simulation = start.build(&device).map_err(in_file)?;
+    let built = began.elapsed().as_secs_f64();
+    if command.checkpoint.is_some() {
+        session.catch_interrupts()?;
+    }
+    let outcome = session.with_progress(|progress| simulation.run_with(steps, progress));
+    let ran = began.elapsed().as_secs_f64() - built;
+    if let (Some(path), Ok(()) | Err(Error::Cancelled(_))) = (&command.checkpoint, &outcome) {
+        let unsavable = |error| Failure::running(format!("cannot save a checkpoint: {error}"));
+        simulation.checkpoint().map_err(unsavable)?.save(path)?;
+        session.note(format_args!("saved step {} in {}", simulation.steps(), path.display()));
+    }
+    outcome.map_err(in_file)?;
+    let comparison = twin.map(|twin| verify(twin, &simulation, steps, session)).transpose()?;
+
+    for Output { path, write } in &command.output {
+        write(&simulation, path)?;
+    }
+    if let Some(plot) = &command.plot {
+        let name = &simulation.description().name;
+        let title = if name.is_empty() { command.file.display().to_string() } else { name.clone() };
+        super::plot::raster(simulation.recording(), &title).save(plot)?;
+    }
+    report(&simulation, (steps, built, ran), comparison, session)
+}
+
+fn verify(twin: Start, simulation: &Simulation, steps: u64, session: &Session) -> Result<Comparison> {
+    let mut twin = twin.build(&Device::Cpu)?;
+    session.with_progress(|progress| twin.run_with(steps, progress))?;
+    let comparison = simulation.compare(&twin)?;
+    match &comparison.mismatch {
+        None => Ok(comparison),
+        Some(place) => Err(Failure::running(format!(
+            "the GPU and the CPU differ in {place}; over {} steps the largest difference is {:e}",
+            comparison.steps, comparison.largest_difference
+        ))),
+    }
+}
+
+fn report(
+    simulation: &Simulation,
+    (steps, built, ran): (u64, f64, f64),
+    comparison: Option<Comparison>,
+    session: &Session,
+) -> Result<()> {
+    let (recording, summary, device) = (simulation.recording(), simulation.summary(), simulation.device());
+    let (synapses, factor) = (summary.synapses, ran / (steps as f64 * recording.dt / 1000.0));
+    let mut text =
+        format!("{steps} steps on {device} in {ran:.3} s; {synapses} synapses built in {built:.3} s");
+    let mut populations = Map::new();
+    for spikes in &recording.spikes {
+        let (name, size, total, rate) =
+            (&spikes.name, spikes.counts.len(), spikes.total(), recording.rate(&spikes.name)?);
+        text += &format!("\n{name:>16} {size:>9} neurons {total:>11} spikes {rate:>10.3} Hz");
+        populations.insert(name.clone(), json!({ "size": size, "spikes": total, "rate": rate }));
+    }
+    let mut json = json!({
+        "device": device.to_string(),
+        "steps": simulation.steps(),
+        "synapses": synapses,
+        "bytes": summary.bytes,
+        "partitions": summary.partitions,
+        "build_seconds": built,
+        "run_seconds": ran,
+        "real_time_factor": factor,
+        "populations": populations,
+    });
+    if let Some(Comparison { steps, spikes, largest_difference, .. }) = comparison {
+        text += &format!(
+            "\nthe CPU agrees over {steps} steps and {spikes} spikes: the largest difference is {largest_difference}"
+        );
+        json["verified"] =
+            json!({ "steps": steps, "spikes": spikes, "largest_difference": largest_difference });
+    }
+    session.report(json, text)
+}

@@ -1,0 +1,252 @@
+//! Updating a run of tiles, each as a few vectors.
+
+use quadriga_snn_kernels::layout::{Clock, Layout, NONE, Run, Shape, Spike, Sum, padded};
+use quadriga_snn_kernels::memory::{Host, TILE};
+use quadriga_snn_kernels::model::{Context, Impacts, Model, OutputType, Real};
+use quadriga_snn_kernels::models::Visitor;
+use quadriga_snn_kernels::plasticity::{Incoming, Learner};
+use quadriga_snn_kernels::record::{MAX_WORDS, Record, Sink, Source};
+
+const LANES: usize = TILE as usize;
+
+/// Some steps of one run.
+pub struct Update<'a> {
+    pub layout: &'a Layout,
+    pub hot: &'a mut [u32],
+    pub run: Run,
+    pub clock: &'a Clock,
+    pub steps: u32,
+    pub spikes: &'a mut Vec<Spike>,
+    pub learners: &'a mut Vec<Learner>,
+}
+
+/// A neuron's column of a tile. Unlike `memory::Column` it borrows the rows, which tells the
+/// vectoriser that nothing else touches them.
+struct Lane<R>(R, usize);
+
+impl<R: AsRef<[u32]>> Source for Lane<R> {
+    #[inline(always)]
+    fn word(&self, at: u32) -> u32 {
+        self.0.as_ref()[at as usize * LANES + self.1]
+    }
+
+    #[inline(always)]
+    fn long(&self, at: u32) -> u64 {
+        let at = at as usize * LANES + 2 * self.1;
+        bytemuck::pod_read_unaligned(bytemuck::cast_slice(&self.0.as_ref()[at..at + 2]))
+    }
+}
+
+impl Sink for Lane<&mut [u32]> {
+    #[inline(always)]
+    fn set_word(&mut self, at: u32, value: u32) {
+        self.0[at as usize * LANES + self.1] = value;
+    }
+
+    #[inline(always)]
+    fn set_long(&mut self, at: u32, value: u64) {
+        let at = at as usize * LANES + 2 * self.1;
+        bytemuck::cast_slice_mut(&mut self.0[at..at + 2]).copy_from_slice(&value.to_ne_bytes());
+    }
+}
+
+/// Where the lanes of a tile get their constants.
+trait Constants<C> {
+    /// Moves to the tile whose own rows of constants these are.
+    fn enter(&mut self, rows: &[u32]);
+    fn of(&self, lane: usize) -> C;
+}
+
+struct Uniform<C>(C);
+
+impl<C: Copy> Constants<C> for Uniform<C> {
+    #[inline(always)]
+    fn enter(&mut self, _: &[u32]) {}
+
+    #[inline(always)]
+    fn of(&self, _: usize) -> C {
+        self.0
+    }
+}
+
+/// A row for every word, of which those in `varied` are replaced for each tile.
+struct Spread {
+    rows: [u32; MAX_WORDS * LANES],
+    varied: u64,
+}
+
+impl<C: Record> Constants<C> for Spread {
+    #[inline(always)]
+    fn enter(&mut self, rows: &[u32]) {
+        for (word, row) in set_bits(self.varied).zip(rows.chunks_exact(LANES)) {
+            self.rows[word as usize * LANES..][..LANES].copy_from_slice(row);
+        }
+    }
+
+    #[inline(always)]
+    fn of(&self, lane: usize) -> C {
+        C::read(&Lane(&self.rows, lane), 0)
+    }
+}
+
+/// The positions of the bits that are set.
+#[inline(always)]
+pub fn set_bits(mut mask: u64) -> impl Iterator<Item = u32> {
+    std::iter::from_fn(move || {
+        let bit = (mask != 0).then(|| mask.trailing_zeros());
+        mask &= mask.wrapping_sub(1);
+        bit
+    })
+}
+
+impl Visitor for Update<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn visit<M: Model>(self) {
+        // A function for each model keeps each small enough to be optimised well.
+        pulp::Arch::new().dispatch(Of::<M>(self, std::marker::PhantomData))
+    }
+}
+
+struct Of<'a, M>(Update<'a>, std::marker::PhantomData<M>);
+
+impl<M: Model> pulp::WithSimd for Of<'_, M> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: pulp::Simd>(self, _: S) {
+        let update = self.0;
+        let shape = Shape::read(update.hot, update.run.shape);
+        let shared = M::Constants::read(update.hot, update.run.shape + padded::<Shape>());
+        if shape.varied == 0 {
+            return update.tiles::<M>(&shape, &mut Uniform(shared));
+        }
+        let mut spread = Spread { rows: [0; MAX_WORDS * LANES], varied: shape.varied };
+        for lane in 0..LANES {
+            shared.write(&mut Lane(&mut spread.rows[..], lane), 0);
+        }
+        update.tiles::<M>(&shape, &mut spread)
+    }
+}
+
+impl Update<'_> {
+    #[inline(always)]
+    fn tiles<M: Model>(self, shape: &Shape, constants: &mut impl Constants<M::Constants>) {
+        let Self { layout, hot, mut run, clock, steps, spikes, learners } = self;
+        let (ring, rest) = hot.split_at_mut(layout.ring_words as usize);
+        let mut sums = [[M::Real::default(); LANES]; 4];
+        while run.tiles > 0 {
+            let tile = &mut rest[(run.state - layout.ring_words) as usize..][..shape.state_step as usize];
+            let (state, own) = tile.split_at_mut(M::State::WORDS as usize * LANES);
+            constants.enter(own);
+            let present = u32::MAX >> (TILE - shape.extent.neurons_from(run.index));
+            for offset in 0..steps {
+                let cells = &mut ring
+                    [(layout.slot_after(clock.slot, offset) * layout.slot_words + run.cell) as usize..];
+                let forced = take_all::<M>(shape, cells, state, &mut sums);
+                let (step, knp) = (clock.step() + u64::from(offset), layout.has(Layout::KNP));
+                let context = Context { step, knp, key: shape.key, index: run.index };
+                let (spiked, eager) = advance::<M>(state, constants, (&sums, forced), context);
+                for lane in set_bits((spiked & present).into()) {
+                    spikes.push(Spike::new(shape.source + run.index + lane, clock.done + offset));
+                }
+                let training = eager | if M::LEARNS || shape.traced { spiked } else { 0 };
+                for lane in set_bits((training & present).into()) {
+                    let (incoming, state) = (run.incoming + lane * Incoming::WORDS, run.state);
+                    let details = Learner::details::<M>(lane, spiked >> lane & 1 != 0);
+                    learners.push(Learner { incoming, shape: run.shape, state, details });
+                }
+            }
+            run = run.next(shape);
+        }
+    }
+}
+
+/// Empties a tile's cells: sums into `sums`, blocking into the state. Gives the lanes that are forced.
+#[inline(always)]
+fn take_all<M: Model>(
+    shape: &Shape,
+    cells: &mut [u32],
+    state: &mut [u32],
+    sums: &mut [[M::Real; LANES]; 4],
+) -> u32 {
+    let [excitatory, inhibitory, conductance, dopamine] = sums;
+    take::<M>(OutputType::Excitatory, &shape.excitatory, cells, excitatory);
+    take::<M>(OutputType::InhibitoryCurrent, &shape.inhibitory, cells, inhibitory);
+    take::<M>(OutputType::InhibitoryConductance, &shape.conductance, cells, conductance);
+    take::<M>(OutputType::Dopamine, &shape.dopamine, cells, dopamine);
+    if quadriga_snn_kernels::impact::takes::<M>(OutputType::Blocking) && shape.blocked != NONE {
+        for lane in set_bits(not_zero(&cells[shape.blocked as usize..][..LANES]).into()) {
+            let mut column = Lane(&mut *state, lane as usize);
+            let mut neuron = M::State::read(&column, 0);
+            shape.take_blocking::<M>(Host::new(cells), lane, |weight| M::block(&mut neuron, weight));
+            neuron.write(&mut column, 0);
+        }
+    }
+    if !M::LEARNS || shape.forced == NONE {
+        return 0;
+    }
+    let row = &mut cells[shape.forced as usize..][..LANES];
+    let forced = not_zero(row);
+    row.fill(0);
+    forced
+}
+
+#[inline(always)]
+fn not_zero(row: &[u32]) -> u32 {
+    let mut mask = 0;
+    for (lane, &cell) in row.iter().enumerate() {
+        mask |= u32::from(cell != 0) << lane;
+    }
+    mask
+}
+
+#[inline(always)]
+fn take<M: Model>(output: OutputType, sum: &Sum, cells: &mut [u32], into: &mut [impl Real; LANES]) {
+    if !quadriga_snn_kernels::impact::takes::<M>(output) || sum.unit == 0.0 {
+        return;
+    }
+    if sum.is_wide() {
+        let rows = &mut cells[sum.row as usize..][..2 * LANES];
+        for (lane, value) in into.iter_mut().enumerate() {
+            *value = sum.wide(Lane(&*rows, lane).long(0));
+        }
+        rows.fill(0);
+    } else {
+        let row = &mut cells[sum.row as usize..][..LANES];
+        for (value, cell) in into.iter_mut().zip(&*row) {
+            *value = sum.narrow(*cell);
+        }
+        row.fill(0);
+    }
+}
+
+/// One step of a tile. Gives the lanes that spiked, and those that want training anyway.
+#[inline(always)]
+fn advance<M: Model>(
+    rows: &mut [u32],
+    constants: &impl Constants<M::Constants>,
+    (sums, forced): (&[[M::Real; LANES]; 4], u32),
+    first: Context,
+) -> (u32, u32) {
+    let rows = &mut rows[..M::State::WORDS as usize * LANES];
+    let (mut spiked, mut eager) = (0, 0);
+    #[allow(clippy::needless_range_loop, reason = "the lane indexes several arrays")]
+    for lane in 0..LANES {
+        let impacts = Impacts {
+            excitatory: sums[0][lane],
+            inhibitory: sums[1][lane],
+            conductance: sums[2][lane],
+            dopamine: sums[3][lane],
+            forced: forced >> lane & 1 != 0,
+        };
+        let (context, own) = (Context { index: first.index + lane as u32, ..first }, constants.of(lane));
+        let mut column = Lane(&mut *rows, lane);
+        let mut state = M::State::read(&column, 0);
+        spiked |= u32::from(M::step(&mut state, &own, &impacts, &context)) << lane;
+        eager |= u32::from(M::wants_training(&state, &own, &context)) << lane;
+        state.write(&mut column, 0);
+    }
+    (spiked, eager)
+}

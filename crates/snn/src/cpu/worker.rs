@@ -1,0 +1,212 @@
+//! One thread's loop over windows.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use quadriga_snn_kernels::drive::Feed;
+use quadriga_snn_kernels::generate::row;
+use quadriga_snn_kernels::handler::Contest;
+use quadriga_snn_kernels::impact::{Entry, Partition};
+use quadriga_snn_kernels::layout::{Clock, Header, Layout, Run, Shape, Spike};
+use quadriga_snn_kernels::memory::{Host, Memory};
+use quadriga_snn_kernels::models::dispatch;
+use quadriga_snn_kernels::plasticity::{self, Incoming, additive, trace};
+use quadriga_snn_kernels::record::Record;
+use quadriga_snn_kernels::team::Alone;
+
+use super::exchange::Exchange;
+use super::neurons::{Update, set_bits};
+use super::rows::{Rows, SharedEntry};
+use crate::engine::{Batch, LOG_LIMIT};
+
+pub struct Worker<'a> {
+    pub layout: &'a Layout,
+    pub index: u32,
+    pub hot: &'a mut [u32],
+    pub cold: &'a mut [u32],
+    pub rows: &'a Rows,
+    pub exchange: &'a Exchange,
+    pub batch: &'a Batch,
+}
+
+/// A worker's part of a harvest.
+#[derive(Default)]
+pub struct Part {
+    pub steps: u32,
+    pub log: Vec<u64>,
+    /// Words, each after its place among all samples.
+    pub samples: Vec<(u32, u32)>,
+}
+
+/// The rows of one partition.
+#[derive(Clone, Copy)]
+struct OwnRows<'a>(&'a Rows, &'a Layout, u32);
+
+impl<'a> OwnRows<'a> {
+    #[inline(always)]
+    fn of(self, source: u32) -> &'a [SharedEntry] {
+        self.0.row(row(self.1, source, self.2))
+    }
+}
+
+impl plasticity::Rows for OwnRows<'_> {
+    #[inline(always)]
+    fn set_payload(&self, source: u32, rank: u32, payload: u32) {
+        self.of(source)[rank as usize][1].store(payload, Relaxed);
+    }
+}
+
+type Own<'a> = Partition<'a, Host<'a>, Host<'a>>;
+
+/// Runs `work` in a function of its own, compiled for this CPU's vector instructions.
+macro_rules! vectorised {
+    ($work:expr) => {
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+
+impl Worker<'_> {
+    fn own(&mut self) -> Own<'_> {
+        Partition { layout: self.layout, hot: Host::new(self.hot), cold: Host::new(self.cold) }
+    }
+
+    pub fn run(mut self) -> Part {
+        let (layout, batch, exchange, _present) =
+            (self.layout, self.batch, self.exchange, self.exchange.join());
+        let (header, rows) = (self.own().header(), OwnRows(self.rows, layout, self.index));
+        let (mut clock, mut part) = (batch.clock, Part::default());
+        let (mut spikes, mut learners, mut logged) = (Vec::new(), Vec::new(), 0);
+        for number in 1.. {
+            let window = clock.window(layout, batch.steps);
+            if window == 0 || logged > LOG_LIMIT as usize {
+                break;
+            }
+            if header.feeds.len > 0 {
+                vectorised!(drive(&self.own(), &header, &clock, window));
+            }
+            let (mut now, stride) = (clock, if layout.has(Layout::LEARNERS) { 1 } else { window });
+            while now.done < clock.done + window {
+                if layout.has(Layout::TRACE) {
+                    vectorised!(arrivals(&self.own(), &header, &now));
+                }
+                for i in 0..header.runs.len {
+                    let run = Run::read(self.hot, header.runs.address::<Run>(i));
+                    let (hot, spikes, learners) = (&mut *self.hot, &mut spikes, &mut learners);
+                    dispatch(
+                        run.model,
+                        Update { layout, hot, run, clock: &now, steps: stride, spikes, learners },
+                    );
+                }
+                let own = self.own();
+                for i in 0..header.contests.len {
+                    let contest: Contest = own.hot.record(header.contests.address::<Contest>(i));
+                    let emit = |source| spikes.push(Spike::new(source, now.done));
+                    contest.decide(&own, &Alone, (now.slot, now.step()), emit);
+                }
+                for learner in learners.drain(..) {
+                    vectorised!(learner.train(&own, &rows, &Alone, now.step()));
+                }
+                now = now.after(layout, stride);
+            }
+            part.log.extend(spikes.iter().map(|spike| spike.logged(&clock)));
+            if layout.partitions > 1 {
+                exchange.post(number, self.index, &spikes);
+                spikes.clear();
+                exchange.gather(number, &mut spikes);
+            }
+            logged += spikes.len();
+            if !batch.inputs.is_empty() {
+                let [from, to] =
+                    [clock.done, now.done].map(|done| batch.input_starts[done as usize] as usize);
+                spikes.extend(&batch.inputs[from..to]);
+            }
+            let own = self.own();
+            deliver(&own, rows, &spikes, &clock);
+            spikes.clear();
+            if layout.has(Layout::ADDITIVE) {
+                add_up(&own, &header, &rows, &clock);
+            }
+            for probe in (0..header.probes.len).take_while(|_| now.samples != clock.samples) {
+                let [address, place] = [0, 1].map(|word| own.cold.get(header.probes.at + 2 * probe + word));
+                part.samples.push((clock.samples * layout.sample_words + place, own.hot.get(address)));
+            }
+            clock = now;
+        }
+        Part { steps: clock.done, ..part }
+    }
+}
+
+#[inline(always)]
+fn drive(own: &Own, header: &Header, clock: &Clock, steps: u32) {
+    for i in 0..header.feeds.len {
+        let feed: Feed = own.hot.record(header.feeds.address::<Feed>(i));
+        for offset in 0..steps {
+            let slot_start = own.layout.slot_after(clock.slot, offset) * own.layout.slot_words;
+            let step = clock.step() + u64::from(offset);
+            // Drawn first for all quads, so that they are drawn as vectors.
+            let mut random = [[0; 4]; 32];
+            for (quad, random) in (0..).zip(&mut random) {
+                *random = feed.random(quad, step);
+            }
+            for (quad, random) in (0..feed.quads).zip(random) {
+                feed.add(own.hot, quad, slot_start, random);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn arrivals(own: &Own, header: &Header, clock: &Clock) {
+    let marks = own.cold.skip(header.due.at + clock.slot * header.due.len);
+    for word in (0..header.due.len).step_by(4).filter(|&word| marks.get_quad(word) != [0; 4]) {
+        for word in word..word + 4 {
+            for bit in set_bits(marks.take(word).into()) {
+                trace::on_arrival(own, header.synapses, 32 * word + bit, clock.slot, clock.step());
+            }
+        }
+    }
+}
+
+fn deliver(own: &Own, rows: OwnRows, spikes: &[Spike], clock: &Clock) {
+    // A copy, which the compiler can keep in registers past the stores to the ring.
+    let layout = *own.layout;
+    let own = Partition { layout: &layout, ..*own };
+    for spikes in spikes.chunks(16) {
+        // Touching each row first lets their cache misses overlap.
+        for spike in spikes {
+            rows.of(spike.source())
+                .iter()
+                .step_by(8)
+                .take(4)
+                .for_each(|entry| _ = std::hint::black_box(entry[0].load(Relaxed)));
+        }
+        for spike in spikes {
+            let offset = spike.offset(clock);
+            let (slot, step) = (layout.slot_after(clock.slot, offset), clock.step() + u64::from(offset));
+            for [place, payload] in rows.of(spike.source()) {
+                own.apply::<true>(
+                    Entry { place: place.load(Relaxed), payload: payload.load(Relaxed) },
+                    slot,
+                    step,
+                );
+            }
+        }
+    }
+}
+
+fn add_up(own: &Own, header: &Header, rows: &OwnRows, clock: &Clock) {
+    let next_slot = own.hot.skip(own.layout.slot_after(clock.slot, 1) * own.layout.slot_words);
+    for i in 0..header.runs.len {
+        let mut run: Run = own.hot.record(header.runs.address::<Run>(i));
+        let shape: Shape = own.hot.record(run.shape);
+        while run.tiles > 0 && shape.additive_rows > 0 {
+            for lane in 0..shape.extent.neurons_from(run.index) {
+                let neuron = (&shape, run.incoming + lane * Incoming::WORDS);
+                additive::learn((own.cold, rows), neuron, (next_slot.skip(run.cell), lane), clock.step());
+            }
+            run = run.next(&shape);
+        }
+    }
+}

@@ -1,0 +1,357 @@
+//! Dealing neurons out to partitions, and giving each its cells in the ring.
+
+use quadriga_device::Device;
+use quadriga_snn_kernels::impact::OFFSET_BITS;
+use quadriga_snn_kernels::layout::{Deal, Extent, Header, Layout, MAX_WINDOW, NONE, Seat, Shape, Sum};
+use quadriga_snn_kernels::memory::TILE;
+use quadriga_snn_kernels::plasticity::SYNAPSE_WORDS;
+
+use super::background::{Background, PlacedHandler};
+use super::wired::{BLOCKING, Form, Wired};
+use super::{Plan, Precision, Sources};
+use crate::error::ensure;
+use crate::network::ModelInfo;
+use crate::{Network, Result, Rule, Semantics};
+
+/// A heavy model's update, in those of a lean one.
+const HEAVY_COST: f64 = 4.0;
+/// A plastic synapse, in static ones.
+const PLASTIC_COST: f64 = 16.0;
+/// Up to this many lean updates a window, one GPU block is faster than an exchange between several.
+const ONE_BLOCK_UPDATES: f64 = 6000.0;
+/// The same for synapses.
+const ONE_BLOCK_SYNAPSES: f64 = 1e6;
+/// The lean updates a window that make another CPU thread worth its exchange.
+const THREAD_UPDATES: f64 = 8000.0;
+/// The synapses whose usual traffic takes as long as a lean update.
+const SYNAPSES_PER_UPDATE: f64 = 500.0;
+/// From this in-degree, a population too small for all blocks is spread in partly filled tiles.
+const SPREAD_DEGREE: f64 = 256.0;
+/// What the host holds at the peak for a synapse that it lists.
+const LISTED_BYTES: f64 = 64.0;
+
+/// Where a population is.
+pub struct Placed {
+    pub model: &'static ModelInfo,
+    pub deal: Deal,
+    pub shape: Shape,
+    /// For each partition, its first cell.
+    pub first_cell: Vec<u32>,
+    /// For each partition, the address of its first tile's state.
+    pub first_state: Vec<u32>,
+    /// For each partition, the address of its first neuron's table of plastic synapses.
+    pub first_incoming: Vec<u32>,
+}
+
+impl Placed {
+    pub fn seat(&self, index: u32) -> Seat {
+        self.deal.seat(index, self.first_cell.len() as u32)
+    }
+
+    /// The index of its first neuron in `partition`, and the number of its tiles there.
+    pub fn tiles_in(&self, partition: usize) -> (u32, u32) {
+        let (partitions, Extent { size, fill, .. }) = (self.first_cell.len() as u32, self.shape.extent);
+        let first = (partition as u32 + partitions - self.deal.first) % partitions;
+        (first * fill, size.div_ceil(fill).saturating_sub(first).div_ceil(partitions))
+    }
+
+    /// The index and the seat of each of its neurons in `partition`.
+    pub fn neurons_in(&self, partition: usize) -> impl Iterator<Item = (u32, Seat)> + use<> {
+        let ((first, tiles), extent) = (self.tiles_in(partition), self.shape.extent);
+        (0..tiles).flat_map(move |tile| {
+            let index = first + tile * extent.index_step;
+            let seat = move |lane| (index + lane, Seat { partition: partition as u32, tile, lane });
+            (0..extent.neurons_from(index)).map(seat)
+        })
+    }
+
+    /// The first cell of the tile of `seat`.
+    pub fn cells(&self, seat: Seat) -> u32 {
+        self.first_cell[seat.partition as usize] + seat.tile * self.shape.extent.cell_step
+    }
+
+    /// The address of the state of the tile of `seat`.
+    pub fn state(&self, seat: Seat) -> u32 {
+        self.first_state[seat.partition as usize] + seat.tile * self.shape.state_step
+    }
+
+    pub fn sums(&self) -> [Sum; 4] {
+        [self.shape.excitatory, self.shape.inhibitory, self.shape.conductance, self.shape.dopamine]
+    }
+}
+
+impl Network {
+    /// A rough guess at how long the CPU takes to build it and run `steps`, for choosing a device.
+    pub fn cpu_seconds(&self, steps: u64) -> f64 {
+        let updates = self.populations.iter().map(|population| {
+            let lean = population.model_info().is_ok_and(|model| model.lean);
+            f64::from(population.size) * if lean { 1.0 } else { HEAVY_COST }
+        });
+        let driven = self.drives.iter().filter_map(|drive| self.source_size(&drive.target)).map(f64::from);
+        let synapses = self.projections.iter().filter_map(|projection| {
+            let wiring = self.wiring(projection).ok()?;
+            let count = projection.connector.expected(wiring.sources, wiring.targets)
+                + projection.source.len() as f64;
+            Some(count * if projection.rule == Rule::Static { 1.0 } else { PLASTIC_COST })
+        });
+        let (synapses, cores) = (synapses.sum::<f64>(), rayon::current_num_threads() as f64);
+        let work = updates.sum::<f64>() + HEAVY_COST * driven.sum::<f64>() + synapses / SYNAPSES_PER_UPDATE;
+        let stepping = steps as f64 * work / (work / THREAD_UPDATES).clamp(1.0, cores);
+        1e-9 * (stepping + 40.0 * synapses / cores)
+    }
+}
+
+pub(super) fn place(
+    network: &Network,
+    sources: Sources,
+    precision: Precision,
+    wired: &[Wired],
+    (device, wanted): (&Device, Option<u32>),
+) -> Result<Plan> {
+    let models =
+        network.populations.iter().map(|population| population.model_info()).collect::<Result<Vec<_>>>()?;
+    let mut layout = timing(network, wired, &models);
+    let lean = models.iter().all(|model| model.lean)
+        && network.handlers.is_empty()
+        && wired.iter().all(|wired| wired.projection.rule == Rule::Static);
+
+    let mut incoming = vec![Vec::new(); models.len()];
+    wired.iter().for_each(|wired| incoming[wired.post].push(wired));
+    let cost = |wired: &Wired| {
+        wired.count() * if wired.projection.rule == Rule::Static { 1.0 } else { PLASTIC_COST }
+    };
+    let sizes = || network.populations.iter().map(|population| population.size);
+    let updates =
+        sizes().zip(&models).map(|(size, model)| f64::from(size) * if model.lean { 1.0 } else { HEAVY_COST });
+    let (updates, synapses) = (updates.sum::<f64>(), wired.iter().map(cost).sum::<f64>());
+    let window = f64::from(layout.window);
+    let (most, best) = match device {
+        Device::Cpu => {
+            let work = (updates + wired.iter().map(Wired::count).sum::<f64>() / SYNAPSES_PER_UPDATE) * window;
+            (rayon::current_num_threads() as u32, (work / THREAD_UPDATES) as u32)
+        }
+        Device::Gpu(gpu) => {
+            let alone = updates * window <= ONE_BLOCK_UPDATES && synapses <= ONE_BLOCK_SYNAPSES;
+            (gpu.limits().multiprocessors.min(512), if alone { 1 } else { u32::MAX })
+        }
+    };
+    let partitions = wanted.unwrap_or(best).min(most).min((1 << 31) / sources.count().max(1)).max(1);
+    let fill = |(size, incoming): (u32, &Vec<&Wired>)| {
+        let degree = incoming.iter().map(|wired| cost(wired)).sum::<f64>() / f64::from(size);
+        let spread = matches!(device, Device::Gpu(_)) && partitions > 1 && degree >= SPREAD_DEGREE;
+        if spread { 1 << (size / partitions).clamp(1, TILE).ilog2() } else { TILE }
+    };
+    let fills: Vec<u32> = sizes().zip(&incoming).map(fill).collect();
+    let tiles: u32 = sizes().zip(&fills).map(|(size, fill)| size.div_ceil(*fill)).sum();
+    let partitions = partitions.min(tiles).max(1);
+    layout.partitions = partitions;
+
+    let lengths = [precision.formats.len(), precision.training.len(), precision.repeats.len()];
+    ensure!(
+        lengths == [models.len(), models.len(), network.inputs.len()],
+        "the sums",
+        "they are not those of this network"
+    );
+    let (mut populations, mut first) = (Vec::new(), 0);
+    for (i, population) in network.populations.iter().enumerate() {
+        let (size, fill) = (population.size, fills[i]);
+        let mut shape = rows(&incoming[i], models[i], size, &precision.formats[i]);
+        shape.extent = Extent { size, fill, index_step: fill * partitions, ..shape.extent };
+        shape.training_scale = libm::scalbnf(1.0, precision.training[i]);
+        shape.source = sources.of(&population.name).start;
+        shape.key = network.key(&population.place(), "steps");
+        let (deal, zeros) = (Deal { fill_shift: fill.ilog2(), first }, || vec![0; partitions as usize]);
+        let model = models[i];
+        populations.push(Placed {
+            model,
+            deal,
+            shape,
+            first_cell: zeros(),
+            first_state: zeros(),
+            first_incoming: zeros(),
+        });
+        first = (first + size.div_ceil(fill)) % partitions;
+    }
+
+    let busy = (tiles.div_ceil(partitions) * TILE).max((synapses / f64::from(partitions) / 32.0) as u32);
+    let threads = match device {
+        Device::Cpu => TILE,
+        Device::Gpu(_) => busy.max(partitions).clamp(64, if lean { 1024 } else { 512 }).next_power_of_two(),
+    };
+    Ok(Plan {
+        layout,
+        sources,
+        precision,
+        populations,
+        handlers: Vec::new(),
+        plastic: Vec::new(),
+        headers: vec![Header::default(); partitions as usize],
+        lean,
+        threads,
+        synapses: wired.iter().map(Wired::count).sum(),
+        emitters: 0,
+        entries: 0.0,
+    })
+}
+
+/// The part of the layout that delays and rules decide.
+fn timing(network: &Network, wired: &[Wired], models: &[&ModelInfo]) -> Layout {
+    let has = |rule| wired.iter().any(|wired| wired.projection.rule == rule);
+    let delays: Vec<_> = wired.iter().filter_map(Wired::delays).collect();
+    // These act on a spike in the step that sends it.
+    let at_once = has(Rule::Resource) || has(Rule::Additive) || !network.handlers.is_empty();
+    let window = if at_once { 1 } else { delays.iter().map(|delays| delays.0).fold(MAX_WINDOW, u32::min) };
+    let flags = [
+        (Layout::KNP, network.semantics == Semantics::Knp),
+        (Layout::TRACE, has(Rule::Trace)),
+        (Layout::ADDITIVE, has(Rule::Additive)),
+        (Layout::LEARNERS, has(Rule::Trace) || models.iter().any(|model| model.learns)),
+    ];
+    Layout {
+        slots: delays.iter().map(|delays| delays.1).fold(window, u32::max),
+        window,
+        flags: flags.iter().map(|&(flag, set)| flag * u32::from(set)).sum(),
+        ..Layout::default()
+    }
+}
+
+/// A shape with the rows of cells that a population needs.
+fn rows(
+    incoming: &[&Wired],
+    model: &ModelInfo,
+    size: u32,
+    formats: &[Option<super::precision::Format>; 4],
+) -> Shape {
+    let mut cells = 0u32;
+    let mut take = |rows: u32| {
+        let first = cells;
+        cells = cells.saturating_add(rows.saturating_mul(TILE));
+        first
+    };
+    let [excitatory, inhibitory, conductance, dopamine] = formats
+        .map(|format| format.map_or(Sum::default(), |format| format.sum(take(1 + u32::from(format.wide)))));
+    let with_rule = |rule| incoming.iter().filter(move |wired| wired.projection.rule == rule);
+    let forced =
+        if model.learns && with_rule(Rule::Static).any(|wired| wired.has_output(0)) { take(1) } else { NONE };
+    let mut blockers = vec![0; size as usize];
+    for wired in incoming {
+        if let Form::Listed(lists) = &wired.form {
+            let blocking = (0..lists.pairs.len()).filter(|&i| lists.output.bits(i) as usize == BLOCKING);
+            blocking.for_each(|i| blockers[lists.pairs.target[i] as usize] += 1);
+        }
+    }
+    let mailboxes = blockers.into_iter().max().unwrap_or(0);
+    let blocked = if mailboxes > 0 { take(1 + mailboxes) } else { NONE };
+    let additive_rows = 2 * with_rule(Rule::Additive).count() as u32;
+    let additive = take(additive_rows);
+    Shape {
+        extent: Extent { cell_step: cells, ..Extent::default() },
+        excitatory,
+        inhibitory,
+        conductance,
+        dopamine,
+        forced,
+        blocked,
+        mailboxes,
+        traced: with_rule(Rule::Trace).next().is_some(),
+        additive,
+        additive_rows,
+        ..Shape::default()
+    }
+}
+
+/// Gives populations and handlers their cells.
+pub(super) fn size_ring(plan: &mut Plan, mut handlers: Vec<PlacedHandler>) -> Result<()> {
+    let mut widest = u64::from(TILE);
+    for partition in 0..plan.layout.partitions as usize {
+        let (mut cells, mut emitters) = (0u64, 0);
+        for placed in &mut plan.populations {
+            let tiles = placed.tiles_in(partition).1;
+            placed.first_cell[partition] = cells as u32;
+            cells += u64::from(tiles) * u64::from(placed.shape.extent.cell_step);
+            emitters += tiles * placed.shape.extent.fill;
+        }
+        for handler in handlers.iter_mut().filter(|handler| handler.partition as usize == partition) {
+            handler.cell = cells as u32;
+            cells += u64::from(handler.size.next_multiple_of(TILE));
+            emitters += handler.size;
+        }
+        (widest, plan.emitters) = (widest.max(cells), plan.emitters.max(emitters));
+    }
+    let words = widest.saturating_mul(plan.layout.slots.into());
+    ensure!(
+        words < 1 << OFFSET_BITS,
+        "the network",
+        "it is too large: delays of up to {} steps need {:.1} GB for the impacts in flight in one partition, \
+         and the limit is 2 GB",
+        plan.layout.slots,
+        words as f64 * 4e-9
+    );
+    (plan.layout.slot_words, plan.layout.ring_words, plan.handlers) = (widest as u32, words as u32, handlers);
+    Ok(())
+}
+
+/// Refuses a network whose lists would not fit on the host, before any is made.
+pub(super) fn check_description_size(network: &Network) -> Result<()> {
+    let mut bytes = 0.0;
+    for projection in network.projections.iter().filter(|projection| !projection.is_generated()) {
+        let wiring = network.wiring(projection)?;
+        bytes += LISTED_BYTES * projection.connector.expected(wiring.sources, wiring.targets);
+        require_host(bytes, &projection.place())?;
+    }
+    Ok(())
+}
+
+/// Refuses a network that would not fit on the device, before anything large is made.
+pub(super) fn check_size(
+    plan: &mut Plan,
+    wired: &[Wired],
+    drives: &[Background],
+    device: &Device,
+) -> Result<()> {
+    let (partitions, slots) = (f64::from(plan.layout.partitions), f64::from(plan.layout.slots));
+    let mut words =
+        partitions * f64::from(plan.layout.ring_words) + drives.iter().map(Background::words).sum::<f64>();
+    for placed in &plan.populations {
+        let Extent { size, fill, .. } = placed.shape.extent;
+        words += f64::from(size.div_ceil(fill) * TILE) * f64::from(placed.model.state_words);
+    }
+    let due = if plan.layout.has(Layout::TRACE) { slots / 32.0 } else { 0.0 };
+    let mut entries = 0.0;
+    for wired in wired {
+        let forces =
+            plan.populations[wired.post].shape.forced != NONE && wired.projection.rule == Rule::Static;
+        entries += wired.count() * if forces { 2.0 } else { 1.0 };
+        if wired.projection.rule != Rule::Static {
+            words += wired.count() * (f64::from(SYNAPSE_WORDS) + due);
+        }
+    }
+    ensure!(
+        entries < 4.29e9,
+        "the network",
+        "it is too large: it has {entries:.3e} synapses, and 4.29e9 fit"
+    );
+    plan.entries = entries;
+    let bytes = 4.0 * words + 8.0 * entries + 8.0 * plan.rows() as f64;
+    match device {
+        Device::Cpu => require_host(bytes + 4.0 * words, "the network"),
+        Device::Gpu(gpu) => {
+            require(bytes, gpu.free_memory()?, "the network", &format!("free on {gpu}"))?;
+            require_host(4.0 * words, "the network")
+        }
+    }
+}
+
+fn require_host(bytes: f64, place: &str) -> Result<()> {
+    require(bytes, quadriga_common::host_memory(), place, "on the host")
+}
+
+fn require(bytes: f64, has: u64, place: &str, whose: &str) -> Result<()> {
+    let (needs, has) = (bytes * 1e-9, has as f64 * 1e-9);
+    ensure!(
+        needs <= has,
+        place,
+        "it is too large: it needs {needs:.3} GB of memory, with {has:.3} GB {whose}"
+    );
+    Ok(())
+}

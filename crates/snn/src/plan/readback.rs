@@ -1,0 +1,261 @@
+//! From an engine's memory back to values that belong to no layout.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use quadriga_snn_kernels::layout::NONE;
+use quadriga_snn_kernels::memory::{self, Host, Memory, TILE};
+use quadriga_snn_kernels::plasticity::{SYNAPSE_WORDS, additive, resource, trace};
+use quadriga_snn_kernels::record::Record;
+use serde::{Deserialize, Serialize};
+
+use super::{Image, Kind, Placed, Plan, Precision};
+use crate::engine::Engine;
+use crate::network::fields::read_bits;
+use crate::network::resolve::Resolved;
+use crate::network::{Field, SPIKE_TIME_FIELDS};
+use crate::{Column, Error, Result, Rule, Values};
+
+/// What has been sent and has not arrived.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InFlight {
+    /// The formats that the sums are in.
+    pub precision: Precision,
+    /// Each cell that is not empty.
+    cells: Vec<Pending>,
+    /// For each spike on a trace synapse: the projection, the synapse, and the steps still to go.
+    due: Vec<(u32, u32, u32)>,
+}
+
+/// The population or handler, its channel (see [`Plan::channels`]), the index, the steps still to
+/// go, and the cell's value.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Pending(u32, u32, u32, u32, i64);
+
+impl Placed {
+    fn state_range(&self, partition: usize) -> Range<u32> {
+        let first = self.first_state[partition];
+        first..first + self.tiles_in(partition).1 * self.shape.state_step
+    }
+
+    /// The present values of a state field.
+    pub fn read(&self, engine: &dyn Engine, field: &Field) -> Result<Column> {
+        let mut bits = vec![0; self.shape.extent.size as usize];
+        for partition in 0..self.first_state.len() {
+            let mut words = engine.read(Kind::Hot, partition, self.state_range(partition))?.into_owned();
+            let tiles = Host::new(&mut words);
+            for (index, seat) in self.neurons_in(partition) {
+                let column =
+                    memory::Column { rows: tiles.skip(seat.tile * self.shape.state_step), lane: seat.lane };
+                bits[index as usize] = read_bits(&column, field.ty, field.at);
+            }
+        }
+        Ok(Column::from_bits(field.ty, bits.into_iter()))
+    }
+
+    /// Sets a state field.
+    pub fn write(&self, engine: &mut dyn Engine, field: &Field, values: &Resolved) -> Result<()> {
+        for partition in 0..self.first_state.len() {
+            let mut words = engine.read(Kind::Hot, partition, self.state_range(partition))?.into_owned();
+            self.write_state(partition, &mut words, field, values);
+            engine.write(Kind::Hot, partition, self.first_state[partition], &words)?;
+        }
+        Ok(())
+    }
+}
+
+impl Plan {
+    /// The present values of each field that a projection's rule changes.
+    pub fn read_synapses(
+        &self,
+        engine: &dyn Engine,
+        projection: usize,
+        rule: Rule,
+    ) -> Result<Vec<(&str, Values)>> {
+        let Some(seats) = &self.plastic[projection] else { return Ok(Vec::new()) };
+        let read = |partition| engine.read(Kind::Cold, partition, 0..engine.cold_words(partition));
+        let arenas = (0..self.headers.len()).map(read).collect::<Result<Vec<Cow<[u32]>>>>()?;
+        let all = || seats.synapses.iter().map(|&(partition, at)| (&arenas[partition as usize][..], at));
+        fn column<'a, R: Record, T>(
+            all: impl Iterator<Item = (&'a [u32], u32)>,
+            get: impl Fn(R, &[u32]) -> T,
+        ) -> Vec<T> {
+            all.map(|(cold, at)| get(R::read(cold, at), cold)).collect()
+        }
+        let mut fields = vec![("weight", column(all(), |weight: f32, _| weight).into())];
+        match rule {
+            Rule::Static => {}
+            Rule::Resource => {
+                let last = |s: resource::Synapse, cold: &[u32]| s.last_spike(&Record::read(cold, s.stamp));
+                let flag = |bit| column(all(), |s: resource::State, _| s.flags & bit != 0).into();
+                fields.extend([
+                    ("synaptic_resource", column(all(), |s: resource::State, _| s.resource).into()),
+                    ("last_spike_step", column(all(), |s, cold| last(s, cold).0).into()),
+                    ("transmitted_at_zero", column(all(), |s, cold| last(s, cold) == (0, true)).into()),
+                    ("has_contributed", flag(resource::CONTRIBUTED)),
+                    ("had_hebbian_update", flag(resource::HEBBIAN)),
+                ]);
+            }
+            Rule::Trace => fields.extend([
+                ("presynaptic_trace", column(all(), |s: trace::State, _| s.presynaptic_trace).into()),
+                ("postsynaptic_trace", column(all(), |s: trace::State, _| s.postsynaptic_trace).into()),
+                ("trace_step", column(all(), |s: trace::State, _| s.trace_step).into()),
+            ]),
+            Rule::Additive => fields.extend([0, 1].map(|which| {
+                let list = |s: additive::Synapse, cold: &[u32]| {
+                    let first = s.lists + which * additive::Parameters::read(cold, s.parameters).capacity;
+                    cold[first as usize..][..[s.presynaptic, s.postsynaptic][which as usize] as usize]
+                        .to_vec()
+                };
+                (SPIKE_TIME_FIELDS[which as usize], Values::Steps(column(all(), list)))
+            })),
+        }
+        Ok(fields)
+    }
+
+    /// Locks or unlocks a projection.
+    pub fn write_lock(&self, engine: &mut dyn Engine, projection: usize, locked: bool) -> Result<()> {
+        let parameters = self.plastic[projection].iter().flat_map(|seats| &seats.parameters);
+        for (partition, addresses) in parameters.enumerate() {
+            let (Some(&first), Some(&last)) = (addresses.first(), addresses.last()) else { continue };
+            let mut words = engine.read(Kind::Cold, partition, first..last + 1)?.into_owned();
+            addresses.iter().for_each(|at| words[(at - first) as usize] = locked.into());
+            engine.write(Kind::Cold, partition, first, &words)?;
+        }
+        Ok(())
+    }
+
+    /// The channels of a population or handler: the four sums, the counts of forcing and blocking
+    /// impacts, then the mailboxes.
+    fn channels(&self, target: usize) -> u32 {
+        self.populations.get(target).map_or(1, |placed| 6 + placed.shape.mailboxes)
+    }
+
+    /// The partition, the cell in a slot, and whether it has 64 bits.
+    fn cell(&self, target: usize, channel: u32, index: u32) -> Option<(usize, u32, bool)> {
+        let Some(placed) = self.populations.get(target) else {
+            let handler = self.handlers.get(target - self.populations.len())?;
+            return (index < handler.size).then(|| (handler.partition as usize, handler.cell + index, false));
+        };
+        let (row, wide) = match channel {
+            0..4 => Some(placed.sums()[channel as usize])
+                .filter(|sum| sum.unit != 0.0)
+                .map(|s| (s.row, s.is_wide()))?,
+            4 => (placed.shape.forced, false),
+            _ if channel >= self.channels(target) || placed.shape.blocked == NONE => return None,
+            _ => (placed.shape.blocked + (channel - 5) * TILE, false),
+        };
+        let seat = (row != NONE && index < placed.shape.extent.size).then(|| placed.seat(index))?;
+        Some((seat.partition as usize, placed.cells(seat) + row + (seat.lane << u32::from(wide)), wide))
+    }
+
+    fn slot(&self, step: u64, ahead: u32) -> u32 {
+        ((step + u64::from(ahead)) % u64::from(self.layout.slots)) as u32
+    }
+
+    /// The partition, word and bit that mark a trace synapse as due in `slot`.
+    fn due_mark(&self, (partition, at): (u32, u32), slot: u32) -> (usize, u32, u32) {
+        let header = &self.headers[partition as usize];
+        let number = (at - header.synapses) / SYNAPSE_WORDS;
+        (partition as usize, slot * header.due.len + number / 32, 1 << (number % 32))
+    }
+}
+
+impl InFlight {
+    /// Reads what is on its way at `step`.
+    pub fn read(plan: &Plan, engine: &dyn Engine, step: u64) -> Result<Self> {
+        let (layout, partitions) = (&plan.layout, 0..plan.headers.len());
+        let rings =
+            partitions.clone().map(|partition| engine.read(Kind::Hot, partition, 0..layout.ring_words));
+        let rings = rings.collect::<Result<Vec<_>>>()?;
+        let populations = plan.populations.iter().map(|placed| placed.shape.extent.size);
+        let mut cells = Vec::new();
+        for (target, size) in populations.chain(plan.handlers.iter().map(|handler| handler.size)).enumerate()
+        {
+            for channel in 0..plan.channels(target) {
+                let places: Vec<_> = (0..size).map_while(|index| plan.cell(target, channel, index)).collect();
+                for ahead in 0..layout.slots {
+                    let slot_start = plan.slot(step, ahead) * layout.slot_words;
+                    for (index, &(partition, cell, wide)) in (0..).zip(&places) {
+                        let (ring, at) = (&rings[partition][..], slot_start + cell);
+                        let value = if wide { i64::read(ring, at) } else { i32::read(ring, at).into() };
+                        cells.extend((value != 0).then_some(Pending(
+                            target as u32,
+                            channel,
+                            index,
+                            ahead,
+                            value,
+                        )));
+                    }
+                }
+            }
+        }
+
+        let marks = plan.headers.iter().zip(partitions).map(|(header, partition)| {
+            engine.read(Kind::Cold, partition, header.due.at..header.due.at + header.due.len * layout.slots)
+        });
+        let (marks, mut due) = (marks.collect::<Result<Vec<_>>>()?, Vec::new());
+        // Most synapses have nothing in flight, which one bit for all slots tells.
+        let any_slot = |(marks, header): (&Cow<[u32]>, &quadriga_snn_kernels::layout::Header)| {
+            let mut any = vec![0; header.due.len as usize];
+            marks.iter().zip((0..any.len()).cycle()).for_each(|(word, i)| any[i] |= word);
+            any
+        };
+        let any: Vec<_> = marks.iter().zip(&plan.headers).map(any_slot).collect();
+        for (projection, seats) in (0..).zip(&plan.plastic) {
+            for (synapse, &seat) in (0..).zip(seats.iter().flat_map(|seats| &seats.synapses)) {
+                let set = |words: &[u32], slot| {
+                    let (_, word, bit) = plan.due_mark(seat, slot);
+                    words.get(word as usize).is_some_and(|word| word & bit != 0)
+                };
+                if set(&any[seat.0 as usize], 0) {
+                    let aheads = (0..layout.slots)
+                        .filter(|&ahead| set(&marks[seat.0 as usize], plan.slot(step, ahead)));
+                    due.extend(aheads.map(|ahead| (projection, synapse, ahead)));
+                }
+            }
+        }
+        Ok(Self { precision: plan.precision.clone(), cells, due })
+    }
+
+    fn exponent(precision: &Precision, target: u32, channel: u32) -> Option<i32> {
+        Some(precision.formats.get(target as usize)?.get(channel as usize)?.as_ref()?.exponent)
+    }
+
+    /// For each population and output type with something in flight, the largest magnitude.
+    pub(super) fn largest_sums(&self) -> impl Iterator<Item = (usize, usize, f64)> {
+        self.cells.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).filter_map(|cells| {
+            let Pending(target, channel, ..) = cells[0];
+            let largest = cells.iter().map(|cell| cell.4.unsigned_abs()).max()?;
+            let exponent = Self::exponent(&self.precision, target, channel)?;
+            Some((target as usize, channel as usize, libm::scalbn(largest as f64, -exponent)))
+        })
+    }
+
+    /// Puts it in a new plan's memory, in that plan's formats.
+    pub(super) fn restore(&self, plan: &Plan, image: &mut Image, step: u64) -> Result<()> {
+        let misfit = || Error::invalid("the impacts in flight", "they are not those of this network");
+        for &Pending(target, channel, index, ahead, mut value) in &self.cells {
+            let place = plan.cell(target as usize, channel, index).filter(|_| ahead < plan.layout.slots);
+            let (partition, cell, wide) = place.ok_or_else(misfit)?;
+            let exponents =
+                [&self.precision, &plan.precision].map(|formats| Self::exponent(formats, target, channel));
+            if let [Some(old), Some(new)] = exponents
+                && old != new
+            {
+                value = libm::scalbn(value as f64, new - old).round() as i64;
+            }
+            let (hot, at) =
+                (&mut image.hot[partition], plan.slot(step, ahead) * plan.layout.slot_words + cell);
+            if wide { hot.put(at, &value) } else { hot.put(at, &(value as i32)) }
+        }
+        for &(projection, synapse, ahead) in &self.due {
+            let seats = plan.plastic.get(projection as usize).and_then(Option::as_ref);
+            let seat =
+                seats.filter(|seats| seats.traced).and_then(|seats| seats.synapses.get(synapse as usize));
+            let (partition, word, bit) = plan.due_mark(*seat.ok_or_else(misfit)?, plan.slot(step, ahead));
+            image.cold[partition][(plan.headers[partition].due.at + word) as usize] |= bit;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! Each fault gets an error that names its place, before anything runs.
+
+use quadriga_snn::{Checkpoint, Device, Network, Simulation};
+use serde_json::{Value, json};
+
+fn good() -> Value {
+    json!({
+        "inputs": [{ "name": "x", "size": 2, "spikes": [[0], [1]] }],
+        "populations": [{ "name": "n", "model": "lif_delta", "size": 3, "params": { "threshold": 1 } }],
+        "handlers": [{ "name": "h", "kind": "union", "sources": ["n"] }],
+        "projections": [{ "name": "p", "pre": "x", "post": "n", "source": [0, 1], "target": [2, 2], "params": {} }],
+        "drives": [{ "target": "n", "rate": 10, "weight": 1 }],
+        "record": { "state": [{ "population": "n", "field": "potential" }] },
+    })
+}
+
+fn build(network: &Value) -> quadriga_snn::Result<Simulation> {
+    Simulation::new(Network::from_json(&network.to_string())?, &Device::Cpu)
+}
+
+#[test]
+fn faults_in_a_network_are_named() {
+    build(&good()).unwrap();
+    let generated =
+        |connector: Value| json!({ "name": "p", "pre": "x", "post": "n", "connector": connector });
+    let cases = [
+        ("/projections/0/params/delay", json!([1, 0]), "projection \"p\", field \"delay\": a delay of 0"),
+        ("/projections/0/params/delay", json!(1.5), "1.5 is not a whole number"),
+        ("/projections/0/params/delay", json!(4e9), "over the limit"),
+        ("/projections/0/params/delay", json!({ "normal": { "mean": 3, "sd": 2 } }), "set min and max"),
+        ("/projections/0/params/weight", json!([1]), "the list has 1 values, not 2"),
+        ("/projections/0/params/weight", json!([1, 1e39]), "at index 1, 1e39 is not a finite"),
+        ("/projections/0/params/weight", json!("heavy"), "projections[0].params.weight"),
+        (
+            "/projections/0/params/weight",
+            json!({ "uniform": { "min": 2, "max": 1 } }),
+            "min 2 is above max 1",
+        ),
+        ("/projections/0/params/weight", json!(1e30), "64 bits cannot hold"),
+        ("/projections/0/params/wieght", json!(1), "unknown field \"wieght\"; the fields are weight"),
+        ("/projections/0/params/output_type", json!(3), "lif_delta neurons take output_type [0, 1], not 3"),
+        ("/projections/0/target", json!([0, 3]), "target[1] is 3, but \"n\" has size 3"),
+        ("/projections/0/source", json!([0]), "source has 1 indices and target has 2"),
+        ("/projections/0/source", json!([0, -1]), "projections[0].source[1]"),
+        ("/projections/0/pre", json!("y"), "pre \"y\" is no input"),
+        ("/projections/0/post", json!("x"), "post \"x\" is no population"),
+        ("/projections/0/rule", json!("hebb"), "unknown variant `hebb`"),
+        ("/projections/0/connector", json!("all_to_all"), "a connector or lists, not both"),
+        ("/projections/0", generated(json!("aligned")), "one size to divide the other"),
+        ("/projections/0", generated(json!({ "fixed_probability": 2 })), "not from 0 to 1"),
+        ("/projections/0", generated(json!({ "fixed_total": 1u64 << 40 })), "too many"),
+        ("/populations/0/model", json!("hh"), "unknown model \"hh\"; the models are"),
+        ("/populations/0/size", json!(4_000_000_000u32), "over 134217728 neurons"),
+        ("/populations/0/name", json!("x"), "have this name"),
+        (
+            "/populations/0/params/tau_membrane",
+            json!([1, 0, 1]),
+            "\"tau_membrane\", neuron 1: must be above 0",
+        ),
+        ("/populations/0/colour", json!(1), "unknown field `colour`"),
+        ("/inputs/0/spikes", json!([[], [2]]), "input \"x\": spikes[1][0] is 2"),
+        ("/handlers/0/sources", json!(["h"]), "\"h\" is no input, population or earlier handler"),
+        ("/drives/0/rate", json!(-1), "the rate -1 is negative"),
+        ("/record/state/0/field", json!("threshold"), "is a parameter"),
+        ("/record/spikes", json!(["x"]), "\"x\" is no population or handler"),
+        ("/dt", json!(0), "dt: 0 is not"),
+        ("/schema", json!("quadriga-snn/9"), "is neither"),
+    ];
+    for (pointer, value, expected) in cases {
+        let (mut network, (parent, key)) = (good(), pointer.rsplit_once('/').unwrap());
+        let parent = network.pointer_mut(parent).unwrap();
+        *if parent.is_array() { &mut parent[0] } else { &mut parent[key] } = value;
+        let error = build(&network).err().unwrap_or_else(|| panic!("{pointer} was accepted"));
+        assert!(error.is_bad_input() && error.to_string().contains(expected), "{pointer}: {error}");
+    }
+}
+
+#[test]
+fn a_value_that_is_not_finite_is_named() {
+    let mut network = Network::from_json(&good().to_string()).unwrap();
+    network.drives[0].rate = Some(f64::NAN.into());
+    assert!(network.check().unwrap_err().to_string().contains("field \"rate\": NaN is not finite"));
+}
+
+#[test]
+fn empty_parts_are_no_fault() {
+    let mut network = good();
+    network["populations"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({ "name": "none", "model": "blifat", "size": 0 }));
+    network["projections"] = json!([
+        { "pre": "none", "post": "n", "connector": "all_to_all", "rule": "trace" },
+        { "pre": "n", "post": "none", "connector": "all_to_all" },
+        { "pre": "x", "post": "n", "rule": "resource", "params": { "weight": [] } },
+    ]);
+    let mut simulation = build(&network).unwrap();
+    simulation.run(3).unwrap();
+    assert_eq!(Simulation::resume(simulation.checkpoint().unwrap(), &Device::Cpu).unwrap().steps(), 3);
+}
+
+#[test]
+fn a_damaged_checkpoint_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("state");
+    build(&good()).unwrap().checkpoint().unwrap().save(&path).unwrap();
+    let bytes = std::fs::read(&path).unwrap();
+    let flipped = |at: usize| [&bytes[..at], &[bytes[at] ^ 2], &bytes[at + 1..]].concat();
+    let cases = [
+        (Vec::new(), "not a checkpoint"),
+        (bytes[..18].to_vec(), "cut off"),
+        (bytes[..bytes.len() - 9].to_vec(), "cut off"),
+        (flipped(100), "damaged"),
+        (flipped(16), "version 3"),
+    ];
+    for (contents, expected) in cases {
+        std::fs::write(&path, contents).unwrap();
+        let error = Checkpoint::load(&path).unwrap_err();
+        assert!(error.is_bad_input() && error.to_string().contains(expected), "{error}");
+    }
+}

@@ -1,0 +1,13 @@
+//! The engine through its public API, on the CPU, the emulator and a GPU.
+
+mod bad_input;
+mod building;
+mod corrections;
+mod editing;
+mod handlers;
+mod limits;
+mod models;
+mod oracle;
+mod properties;
+mod reference;
+mod support;
