@@ -160,6 +160,24 @@ impl<T: Pod> PtrMut<T> {
     );
 }
 
+macro_rules! widening_load {
+    ($($narrow:ty),*) => {$(
+        impl Ptr<$narrow> {
+            /// Element `i`, widened by the load itself. A conversion would wait for the value, and
+            /// so could not be part of a prefetch.
+            #[inline(always)]
+            #[track_caller]
+            pub fn load_widened(self, i: usize) -> u32 {
+                #[cfg(target_arch = "nvptx64")]
+                return backend::load_widened::<$narrow>(self.add(i).0);
+                #[cfg(not(target_arch = "nvptx64"))]
+                return self.load(i).into();
+            }
+        }
+    )*};
+}
+widening_load!(u8, u16);
+
 impl PtrMut<u32> {
     /// Adds to element `i` and publishes what this thread did or observed before.
     #[inline(always)]

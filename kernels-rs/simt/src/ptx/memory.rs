@@ -68,6 +68,22 @@ pub(crate) fn load_global<T: Pod>(mode: Mode, address: u64) -> T {
 }
 
 #[inline(always)]
+pub(crate) fn load_widened<T>(address: u64) -> u32 {
+    let value;
+    // SAFETY: the launch vouches for the address.
+    unsafe {
+        asm!(
+            "ld.global.u{bits} {}, [{}];",
+            out(reg32) value,
+            in(reg64) address,
+            bits = const 8 * size_of::<T>(),
+            options(readonly, nostack),
+        );
+    }
+    value
+}
+
+#[inline(always)]
 pub(crate) fn store_global<T: Pod>(mode: Mode, address: u64, mut value: T) {
     match mode {
         Mode::Plain | Mode::ReadOnly => transfer!(store "st.global", reg64, address, value),

@@ -10,7 +10,9 @@ mod memory;
 use core::arch::asm;
 
 pub(crate) use atomic::{Operand, add_release, swap_global, swap_shared, update_global, update_shared};
-pub(crate) use memory::{load_global, load_shared, prefetch_l2, shared_base, store_global, store_shared};
+pub(crate) use memory::{
+    load_global, load_shared, load_widened, prefetch_l2, shared_base, store_global, store_shared,
+};
 
 use crate::access::Shuffle;
 
