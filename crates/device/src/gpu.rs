@@ -165,7 +165,8 @@ impl Gpu {
         &*self.opened.backend
     }
 
-    pub(crate) fn check_same(&self, other: &Self, what: &str) -> Result<()> {
+    /// Fails unless `other`, which holds `what`, is this GPU.
+    pub fn check_same(&self, other: &Self, what: &str) -> Result<()> {
         if Arc::ptr_eq(&self.opened, &other.opened) {
             Ok(())
         } else {
