@@ -1,0 +1,12 @@
+//! The files of pytorch-sbs, and IDX files as they are downloaded.
+
+mod case;
+mod config;
+mod data;
+mod idx;
+mod weights;
+
+pub use case::Case;
+pub use config::Config;
+pub use data::{Split, find_split, read_dataset, read_images, read_labels, write_split};
+pub use weights::{read_weights, write_weights};
