@@ -1,23 +1,49 @@
 //! `quadriga sbs`.
 
-use clap::Subcommand;
-use quadriga_device::Device;
+mod bench;
+mod demo;
+mod figures;
+mod infer;
+mod setup;
+mod train;
+mod update;
 
-use crate::bench::Workload;
-use crate::demo::Exhibit;
+pub use bench::workloads;
+use clap::Subcommand;
+pub use demo::demo;
+use quadriga_sbs::Error;
+
 use crate::{Failure, Result, Session};
 
+/// About how many neurons one core updates in a second.
+const UPDATES_PER_CORE_SECOND: f64 = 4e9;
+
 #[derive(Subcommand)]
-pub enum Command {}
-
-pub fn run(command: Command, _session: &Session) -> Result<()> {
-    match command {}
+pub enum Command {
+    /// Take populations through given spikes, and write their h
+    Update(update::Command),
+    /// Classify images
+    Infer(infer::Command),
+    /// Train a network
+    Train(train::Command),
+    /// Write a standard network's three JSON files, to edit
+    Init(setup::Init),
+    /// Write a data set as the .npy files of pytorch-sbs
+    Convert(setup::Convert),
 }
 
-pub fn demo(_device: &Device) -> Result<Exhibit> {
-    Err(Failure::running("the sbs engine is not built yet"))
+pub fn run(command: Command, session: &Session) -> Result<()> {
+    match command {
+        Command::Update(command) => update::run(command, session),
+        Command::Infer(command) => infer::run(command, session),
+        Command::Train(command) => train::run(command, session),
+        Command::Init(command) => setup::init(command, session),
+        Command::Convert(command) => setup::convert(command, session),
+    }
 }
 
-pub fn workloads() -> Vec<Workload> {
-    Vec::new()
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::new(&error, error.is_bad_input())
+    }
 }

@@ -1,0 +1,188 @@
+//! `quadriga sbs train`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use clap::Args;
+use quadriga_common::{FileError, OutputFile, write_file};
+use quadriga_sbs::formats::{Config, Split, find_split, read_dataset, read_weights, write_weights};
+use quadriga_sbs::{Dataset, Epoch, Network, Trainer};
+use serde_json::json;
+
+use super::setup::Choice;
+use super::{UPDATES_PER_CORE_SECOND, figures};
+use crate::plot::{Figure, PlotFile};
+use crate::{Failure, Result, Session};
+
+const CHECKPOINT: &str = "checkpoint.npz";
+const WEIGHTS: &str = "Parameters";
+
+#[derive(Args)]
+pub struct Command {
+    #[command(flatten)]
+    network: Choice,
+    /// The folder with the IDX or .npy files [default: the configuration's data_path]
+    #[arg(long, value_name = "DIR", conflicts_with = "images")]
+    data: Option<PathBuf>,
+    /// The training images, instead of a folder
+    #[arg(long, value_name = "FILE", requires = "labels")]
+    images: Option<PathBuf>,
+    /// Their classes
+    #[arg(long, value_name = "FILE", requires = "images")]
+    labels: Option<PathBuf>,
+    /// Images to test on after each epoch [default: the folder's, if it has any]
+    #[arg(long, value_name = "FILE", requires = "test_labels")]
+    test_images: Option<PathBuf>,
+    /// Their classes
+    #[arg(long, value_name = "FILE", requires = "test_images")]
+    test_labels: Option<PathBuf>,
+    /// The folder for the weights, the checkpoint and the history
+    #[arg(long, short, value_name = "DIR", default_value = "sbs-run")]
+    out: PathBuf,
+    /// Go on from the checkpoint in that folder
+    #[arg(long)]
+    resume: bool,
+    /// Start from the weights in this folder instead of random ones
+    #[arg(long, value_name = "DIR")]
+    weights: Option<PathBuf>,
+    /// Stop once there have been this many epochs [default: the configuration's epoch_id_max]
+    #[arg(long, value_name = "N")]
+    epochs: Option<u32>,
+    /// Stop sooner if the test accuracy reaches this fraction
+    #[arg(long, value_name = "FRACTION")]
+    until_accuracy: Option<f64>,
+    /// Fixes the first weights, the order of the images, their augmentation and the spikes
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Draw loss and accuracy (.svg or .png); training.svg in the folder always has them
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PlotFile>,
+}
+
+impl Command {
+    fn read_data(&self, config: &Config) -> Result<(Dataset, Option<Dataset>)> {
+        let pair =
+            |images: &Option<PathBuf>, labels: &Option<PathBuf>| Some([images.clone()?, labels.clone()?]);
+        let (train, test) = match (pair(&self.images, &self.labels), &config.data_path) {
+            (Some(train), _) => (train, None),
+            (None, Some(folder)) => (find_split(folder, Split::Train)?, find_split(folder, Split::Test).ok()),
+            (None, None) => {
+                return Err(Failure::bad_input("give --data, --images or a --config with a data_path"));
+            }
+        };
+        let read = |[images, labels]: [PathBuf; 2]| {
+            read_dataset(&images, &labels, |shape| config.architecture.classes(shape))
+        };
+        let test = pair(&self.test_images, &self.test_labels).or(test);
+        let (train, test) = rayon::join(|| read(train), || test.map(read).transpose());
+        Ok((train?, test?))
+    }
+
+    /// Nothing of an earlier run is ever overwritten by a new one.
+    fn check(&self) -> Result<()> {
+        if self.until_accuracy.is_some_and(|fraction| !(0.0..=1.0).contains(&fraction)) {
+            return Err(Failure::bad_input("--until-accuracy is a fraction from 0 to 1"));
+        }
+        let has_weights = self.out.join(WEIGHTS).read_dir().is_ok_and(|mut files| files.next().is_some());
+        if !self.resume && (has_weights || self.out.join(CHECKPOINT).exists()) {
+            let folder = self.out.display();
+            return Err(Failure::bad_input(format!(
+                "{folder} holds an earlier run: give --resume, or another --out"
+            )));
+        }
+        Ok(())
+    }
+
+    fn is_done(&self, history: &[Epoch], epochs: u32) -> bool {
+        let accuracy = history.last().and_then(|epoch| epoch.test_accuracy);
+        history.len() >= epochs as usize
+            || accuracy.zip(self.until_accuracy).is_some_and(|(is, wanted)| is >= wanted)
+    }
+}
+
+pub fn run(command: Command, session: &Session) -> Result<()> {
+    command.check()?;
+    let (out, mut config) = (&command.out, command.network.read()?);
+    config.settings.seed = command.seed;
+    config.epochs = command.epochs.unwrap_or(config.epochs);
+    config.data_path = command.data.clone().or(config.data_path);
+    let network = match &command.weights {
+        Some(folder) => read_weights(config.architecture.clone(), folder)?,
+        None => Network::random_in(config.architecture.clone(), config.weight_range, command.seed)?,
+    };
+    let (train, test) = command.read_data(&config)?;
+    if command.until_accuracy.is_some() && test.is_none() {
+        return Err(Failure::bad_input("--until-accuracy needs test images"));
+    }
+    // Not by the epochs that are left: a resumed run must land on the device that it started on.
+    let work = config.architecture.work(train.images.image_shape())? * train.images.count() as f64;
+    let device = session.device_for(20.0 * work / UPDATES_PER_CORE_SECOND)?;
+    let mut trainer = Trainer::new(&device, &network, &train, test.as_ref(), config.settings)?;
+    drop((train, test));
+
+    let (start, checkpoint) = (Instant::now(), out.join(CHECKPOINT));
+    if command.resume {
+        trainer.resume(&checkpoint)?;
+        write_results(&trainer, out)?;
+    } else {
+        std::fs::create_dir_all(out).map_err(FileError::writing(out))?;
+        OutputFile::check(&checkpoint)?;
+    }
+    while !command.is_done(trainer.history(), config.epochs) {
+        let epoch = session.with_progress(|progress| trainer.epoch(progress))?;
+        // The checkpoint goes first, since the rest can be made again from it.
+        trainer.save(&checkpoint)?;
+        write_results(&trainer, out)?;
+        if epoch.number == 0 && !out.join("Settings").exists() {
+            config.write(&out.join("Settings"))?;
+        }
+        session.note(format_args!("{} ({:.1} s)", describe(&epoch), start.elapsed().as_secs_f64()));
+    }
+
+    let (history, seconds) = (trainer.history(), start.elapsed().as_secs_f64());
+    if let Some(plot) = &command.plot {
+        figure(history).save(plot)?;
+    }
+    let (last, weights) = (history.last(), out.join(WEIGHTS));
+    let json = json!({
+        "device": device.to_string(),
+        "epochs": history.len(),
+        "seconds": seconds,
+        "accuracy": last.and_then(|epoch| epoch.test_accuracy),
+        "weights": weights.to_string_lossy(),
+        "history": history,
+    });
+    let summary = last.map(|epoch| format!("{}\nThe weights are in {}.", describe(epoch), weights.display()));
+    session.report(json, summary.as_deref().unwrap_or("no epochs were asked for"))
+}
+
+fn describe(epoch: &Epoch) -> String {
+    let Epoch { number, loss, train_accuracy, learning_rate, .. } = epoch;
+    let test =
+        epoch.test_accuracy.map_or(String::new(), |accuracy| format!(", test {:.2}%", 100.0 * accuracy));
+    format!(
+        "epoch {number}: loss {loss:.4}, training {:.2}%{test}, rate {learning_rate:.1e}",
+        100.0 * train_accuracy
+    )
+}
+
+fn figure(history: &[Epoch]) -> Figure {
+    Figure::default().row(380, figures::training(history))
+}
+
+/// The last epoch's weights, and the history as a table and a plot.
+fn write_results(trainer: &Trainer, out: &Path) -> Result<()> {
+    let history = trainer.history();
+    let Some(last) = history.last() else { return Ok(()) };
+    write_weights(&trainer.network()?, &out.join(WEIGHTS), last.number)?;
+    write_file(&out.join("history.csv"), |file| {
+        writeln!(file, "epoch,loss,train_accuracy,test_accuracy,learning_rate")?;
+        history.iter().try_for_each(|Epoch { number, loss, train_accuracy, test_accuracy, learning_rate }| {
+            let test_accuracy = test_accuracy.map_or(String::new(), |accuracy| accuracy.to_string());
+            writeln!(file, "{number},{loss},{train_accuracy},{test_accuracy},{learning_rate}")
+        })
+    })?;
+    let svg = figure(history).to_svg()?;
+    Ok(write_file(&out.join("training.svg"), |file| file.write_all(svg.as_bytes()))?)
+}
