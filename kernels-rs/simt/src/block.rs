@@ -11,6 +11,16 @@ pub fn thread() -> u32 {
     backend::thread()
 }
 
+/// As [`thread`], but read again at each call. What is computed from it is then not hoisted out of
+/// loops, which in a kernel that is short of registers costs more than it saves.
+#[inline(always)]
+pub fn thread_afresh() -> u32 {
+    #[cfg(target_arch = "nvptx64")]
+    return backend::thread_afresh();
+    #[cfg(not(target_arch = "nvptx64"))]
+    return backend::thread();
+}
+
 /// Threads in each block.
 #[inline(always)]
 pub fn threads() -> u32 {

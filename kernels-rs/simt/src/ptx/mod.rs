@@ -134,3 +134,11 @@ fences!(
     fence_gpu = "fence.acq_rel.gpu;",
     fence_system = "fence.acq_rel.sys;"
 );
+
+#[inline(always)]
+pub(crate) fn thread_afresh() -> u32 {
+    let thread;
+    // SAFETY: reads a special register. It is not marked pure, so that it stays where it is.
+    unsafe { asm!("mov.u32 {}, %tid.x;", out(reg32) thread, options(nomem, nostack)) };
+    thread
+}
