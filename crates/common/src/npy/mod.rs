@@ -88,8 +88,12 @@ pub fn read(path: &Path) -> Result<Array, FileError> {
     read_from(file, bytes).map_err(|reason| FileError::invalid(path, reason))
 }
 
-fn write_to<T: Element>(writer: &mut impl Write, shape: &[usize], values: &[T]) -> io::Result<()> {
+fn bytes_of<'a, T: Element>(shape: &[usize], values: &'a [T]) -> &'a [u8] {
     assert_eq!(shape.iter().product::<usize>(), values.len(), "the shape {shape:?} does not fit the values");
+    bytemuck::cast_slice(values)
+}
+
+fn write_header<T: Element>(writer: &mut impl Write, shape: &[usize]) -> io::Result<()> {
     let dtype = format!("{}{}{}", Endianness::of_machine().to_str(), T::KIND, size_of::<T>());
     let shape: Vec<u64> = shape.iter().map(|&len| len as u64).collect();
     let dtype = DType::Plain(dtype.parse().map_err(io::Error::other)?);
@@ -98,12 +102,14 @@ fn write_to<T: Element>(writer: &mut impl Write, shape: &[usize], values: &[T]) 
         .shape(&shape)
         .writer(&mut *writer)
         .write_header_only()?;
-    writer.write_all(bytemuck::cast_slice(values))
+    Ok(())
 }
 
 /// Writes C-order `values` as an `.npy` file, whole or not at all. Panics if `shape` does not fit.
 pub fn write<T: Element>(path: &Path, shape: &[usize], values: &[T]) -> Result<(), FileError> {
-    crate::write_file(path, |file| write_to(file, shape, values))
+    crate::write_file(path, |file| {
+        write_header::<T>(file, shape).and_then(|()| file.write_all(bytes_of(shape, values)))
+    })
 }
 
 /// An `.npz` file, open for reading.
@@ -169,11 +175,22 @@ impl NpzWriter {
 
     /// Adds C-order `values` under `name`. Panics if `shape` does not fit.
     pub fn add<T: Element>(&mut self, name: &str, shape: &[usize], values: &[T]) -> Result<(), FileError> {
+        self.add_streamed::<T>(name, shape, |out| out.write_all(bytes_of(shape, values)))
+    }
+
+    /// As [`Self::add`], for an array that is not in memory: `write` gives the bytes of all its `T`s.
+    pub fn add_streamed<T: Element>(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), FileError> {
         let options =
             SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
         let started = self.archive.start_file(format!("{name}.npy"), options).map_err(io::Error::from);
         started
-            .and_then(|()| write_to(&mut self.archive, shape, values))
+            .and_then(|()| write_header::<T>(&mut self.archive, shape))
+            .and_then(|()| write(&mut self.archive))
             .map_err(FileError::writing(&self.path))
     }
 
