@@ -1,0 +1,179 @@
+//! The spectrometer on the CPU.
+
+mod long;
+mod short;
+mod sums;
+mod unpack;
+
+use quadriga_spectrometer_kernels::fold::Coherence;
+use quadriga_spectrometer_kernels::gates::{GATE, LOST, next_fills};
+use rayon::prelude::*;
+
+use self::long::Long;
+use self::short::Short;
+use self::sums::Integral;
+use self::unpack::{Block, PIECE};
+use crate::config::{Config, Fill};
+use crate::error::Result;
+use crate::plan::{Batch, Planner, Portions, Segment};
+use crate::record::Record;
+use crate::stream::Sink;
+
+/// Values in the records of one batch, unless a single record has more.
+const BATCH_VALUES: usize = 1 << 22;
+
+/// Sums of kept samples, by polarisation and gate.
+type SampleSums = [[i64; 2]; 2];
+
+enum Transforms {
+    Short(Short),
+    Long(Box<Long>),
+}
+
+/// A segment's spectra: for each polarisation that is detected alone, gate 0 and then gate 1.
+type Integrals = [Integral; 4];
+
+pub(crate) struct Cpu {
+    config: Config,
+    /// Planned at the first block, so that input too short for a frame costs nothing.
+    transforms: Option<Transforms>,
+    fills: [[f64; 2]; 2],
+    /// The record under way.
+    carry: Integrals,
+    batch: Batch,
+    records: Vec<f32>,
+}
+
+impl Cpu {
+    pub fn new(config: Config) -> Self {
+        let (fills, carry, batch, records) = Default::default();
+        Self { config, transforms: None, fills, carry, batch, records }
+    }
+
+    /// Short frames are unpacked and transformed several at a time, if records are long enough.
+    pub fn unit(config: &Config) -> usize {
+        let frames = ((PIECE / config.fft_length) as u64).min(config.accumulate / 8).clamp(1, 64);
+        frames as usize * config.fft_length
+    }
+
+    pub fn push(&mut self, bytes: &[u8], planner: &mut Planner, sink: &mut Sink<'_>) -> Result<()> {
+        let config = self.config;
+        let states: Vec<u8> = config.side_channel().map_or_else(Vec::new, |(offset, side, len)| {
+            (0..len).map(|slot| side.state(|i| bytes[offset + i], slot)).collect()
+        });
+        let kept = planner.begin(&states, config.samples_in(bytes.len()));
+        let mut block = Block { bytes, packing: config.packing(), states: &states, fills: self.fills };
+        if config.fill == Fill::Block {
+            block.fills = sum_heaps(&block).map(|sums| next_fills([0.0; 2], sums, kept, true));
+        }
+        let mut sums = SampleSums::default();
+        while planner.next(&states, (BATCH_VALUES / config.record_len()).clamp(1, 1 << 14), &mut self.batch) {
+            sums = add(sums, self.run_batch(&block, planner.advance(), sink)?);
+        }
+        if config.fill == Fill::Lagged {
+            self.fills = [0, 1]
+                .map(|polarisation| next_fills(self.fills[polarisation], sums[polarisation], kept, false));
+        }
+        Ok(())
+    }
+
+    pub fn finish(&mut self, planner: &mut Planner, sink: &mut Sink<'_>) -> Result<()> {
+        if planner.cut_short(&mut self.batch) {
+            let block = Block { bytes: &[], packing: self.config.packing(), states: &[], fills: self.fills };
+            self.run_batch(&block, planner.advance(), sink)?;
+        }
+        Ok(())
+    }
+
+    fn run_batch(&mut self, block: &Block<'_>, advance: u32, sink: &mut Sink<'_>) -> Result<SampleSums> {
+        let Self { config, batch, records, carry, .. } = self;
+        let portions = |segment: &Segment, spectrum: usize| {
+            let runs =
+                if spectrum / 2 < config.powers() { segment.gates[spectrum % 2].runs.clone() } else { 0..0 };
+            Portions::new(&batch.runs[runs], spectrum / 2, advance)
+        };
+        let transforms = self.transforms.get_or_insert_with(|| match Long::new(*config) {
+            Some(long) => Transforms::Long(Box::new(long)),
+            None => Transforms::Short(Short::new(*config, Self::unit(config))),
+        });
+        let mut integrals: Vec<Integrals> = match transforms {
+            Transforms::Long(long) => (batch.segments.iter())
+                .map(|segment| std::array::from_fn(|i| long.integrate(block, portions(segment, i))))
+                .collect(),
+            Transforms::Short(short) => (batch.segments.par_iter())
+                .map(|segment| std::array::from_fn(|i| short.integrate(block, portions(segment, i), advance)))
+                .collect(),
+        };
+
+        let mut sums = SampleSums::default();
+        for (segment, integrals) in batch.segments.iter().zip(&mut integrals) {
+            for (i, integral) in integrals.iter_mut().enumerate().take(2 * config.powers()) {
+                let (polarisation, gate) = (i / 2, i % 2);
+                let of_spectrum = std::mem::take(&mut integral.sample_sums);
+                (0..2).for_each(|polarisation| sums[polarisation][gate] += of_spectrum[polarisation]);
+                if segment.continued {
+                    *integral = std::mem::take(&mut carry[i]).merge(std::mem::take(integral));
+                }
+                let second = if config.is_stokes() { block.fills[1][gate] } else { 0.0 };
+                let fills = [block.fills[polarisation][gate], second];
+                let absent = Coherence::default().with_absent(
+                    segment.gates[gate].absent,
+                    config.fft_length as u32,
+                    fills,
+                );
+                let first_channel = &mut integral.products(config)[..config.planes()];
+                first_channel.iter_mut().zip(absent.stokes()).for_each(|(product, value)| *product += value);
+            }
+        }
+        if batch.segments.last().is_some_and(|last| last.finished.is_none()) {
+            *carry = integrals.pop().unwrap_or_default();
+        }
+
+        let channels = config.channels();
+        records.resize(records.len().max(integrals.len() * config.record_len()), 0.0);
+        records.par_chunks_mut(config.record_len()).zip(integrals).for_each(|(record, integrals)| {
+            for (i, spectrum) in record.chunks_mut(channels).enumerate() {
+                let (integral, plane) = if config.is_stokes() { (i % 2, i / 2) } else { (i, 0) };
+                let products = integrals[integral].products.chunks_exact(config.planes());
+                spectrum
+                    .iter_mut()
+                    .zip(products)
+                    .for_each(|(value, products)| *value = products[plane] as f32);
+            }
+        });
+        for (counts, spectra) in batch.finished().zip(records.chunks(config.record_len())) {
+            sink(Record { counts, channels, spectra })?;
+        }
+        Ok(sums)
+    }
+}
+
+fn add(a: SampleSums, b: SampleSums) -> SampleSums {
+    [0, 1].map(|polarisation| [0, 1].map(|gate| a[polarisation][gate] + b[polarisation][gate]))
+}
+
+fn sum_heaps(block: &Block<'_>) -> SampleSums {
+    let packing = block.packing;
+    let arrived =
+        block.states.par_iter().enumerate().with_min_len(64).filter(|(_, state)| *state & GATE != LOST);
+    let heap = |(mut sums, mut values): (SampleSums, Vec<f32>), (slot, &state): (usize, &u8)| {
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || {
+                for polarisation in 0..packing.polarisations {
+                    let first = packing.index(polarisation, slot as u32 * packing.turn);
+                    for start in (0..packing.turn as usize).step_by(PIECE) {
+                        let values = &mut values[..PIECE.min(packing.turn as usize - start)];
+                        sums[polarisation as usize][usize::from(state & GATE)] +=
+                            i64::from(block.unpack(first + start, values));
+                    }
+                }
+            },
+        );
+        (sums, values)
+    };
+    arrived
+        .fold(|| (SampleSums::default(), vec![0.0; PIECE]), heap)
+        .map(|(sums, _)| sums)
+        .reduce(SampleSums::default, add)
+}

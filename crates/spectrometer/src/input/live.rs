@@ -1,0 +1,53 @@
+//! A psrdada ring as the input of a spectrometer.
+
+use quadriga_device::{Device, Registration};
+
+use super::Header;
+use crate::error::Result;
+use crate::ring::{Key, Reader, Stop};
+
+/// A ring's reader, with the ring's blocks page-locked so that a GPU copies straight from them.
+pub struct LiveRing {
+    /// Before the reader, so that they are dropped while its memory is mapped.
+    registrations: std::result::Result<Vec<Registration>, quadriga_device::Error>,
+    pub(crate) reader: Reader,
+    key: Key,
+}
+
+impl LiveRing {
+    /// Takes a reader's place. It does not wait for a writer, so open it before the observation starts.
+    pub fn open(key: Key, stop: Stop) -> Result<Self> {
+        Ok(Self { registrations: Ok(Vec::new()), reader: Reader::open(key, stop)?, key })
+    }
+
+    /// Page-locks every block for `device`, once. If the system refuses, this gives its reason, and
+    /// blocks go through a copy.
+    pub fn register(&mut self, device: &Device) -> Option<&quadriga_device::Error> {
+        if let (Device::Gpu(gpu), false) = (device, self.is_registered()) {
+            // SAFETY: the blocks are mapped for writing, and stay so while the reader lives.
+            let register =
+                |block: std::ptr::NonNull<[u8]>| unsafe { gpu.register(block.cast(), block.len()) };
+            self.registrations = self.reader.block_memory().map(register).collect();
+        }
+        self.registrations.as_ref().err()
+    }
+
+    pub(crate) fn is_registered(&self) -> bool {
+        self.registrations.as_ref().is_ok_and(|all| !all.is_empty())
+    }
+
+    /// The size of its blocks.
+    pub fn block_bytes(&self) -> usize {
+        self.reader.block_bytes()
+    }
+
+    /// Waits for an observation. If an earlier reader took some of it, OBS_OFFSET counts that too.
+    pub fn header(&mut self) -> Result<Header> {
+        let header = Header::new(format!("ring {}", self.key), &self.reader.header()?);
+        Ok(match self.reader.position() {
+            0 => header,
+            taken => header
+                .with_value("OBS_OFFSET", header.integer("OBS_OFFSET")?.unwrap_or(0).saturating_add(taken)),
+        })
+    }
+}

@@ -1,0 +1,188 @@
+//! Every device against the oracle, over random layouts and over every way to share a transform.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{RngSeed, TestRunner};
+use quadriga_device::{Device, Gpu, Limits, test_on_devices, test_on_gpus};
+use quadriga_spectrometer::{Config, Detection, Fill, Heaps, Layout};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+
+use crate::support::{LOST, assert_close, checked, config, gated, noise, run};
+
+fn for_all<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
+    let settings = ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 0,
+        ..ProptestConfig::default()
+    };
+    let passes = |value| {
+        test(value);
+        Ok(())
+    };
+    TestRunner::new(settings).run(&strategy, passes).unwrap();
+}
+
+fn cases(device: &Device) -> u32 {
+    if matches!(device, Device::Gpu(gpu) if gpu.info().ordinal.is_none()) { 120 } else { 200 }
+}
+
+fn lengths(device: &Device) -> impl Strategy<Value = usize> {
+    let others: &[usize] =
+        if matches!(device, Device::Cpu) { &[2, 4, 6, 10, 24, 100, 1500, 2 * 251] } else { &[] };
+    select(Vec::from_iter((4..=13).map(|levels| 1 << levels).chain(others.iter().copied())))
+}
+
+fn products() -> impl Strategy<Value = (usize, Detection)> {
+    select(&[(1, Detection::Power), (1, Detection::Power), (2, Detection::Power), (2, Detection::Stokes)][..])
+}
+
+prop_compose! {
+    fn gated_configs(lengths: impl Strategy<Value = usize>)(
+        fft_length in lengths,
+        bits in select(&[8u32, 10, 12][..]),
+        (polarisations, detection) in products(),
+        heap_samples in select(&[1usize, 3, 4, 6, 12, 16, 64, 96, 512, 512, 1024, 4096, 4096][..]),
+        multiple in 1..4usize,
+        (side_channels, selected_side_channel) in (1..4usize).prop_flat_map(|words| (Just(words), 0..words)),
+        selected_bit in select(&[0, 0, 1, 5, 31, 32, 62][..]),
+        gap in 0..9usize,
+        accumulate in prop_oneof![1..8u64, 1..200u64],
+        fill in select(&[Fill::Lagged, Fill::Lagged, Fill::Block, Fill::Zero][..]),
+    ) -> Config {
+        let heap_samples = (1..).map(|i| i * heap_samples).find(|samples| samples * bits as usize % 8 == 0).unwrap();
+        let least = (1..).map(|frames| frames * fft_length).find(|samples| samples % heap_samples == 0).unwrap();
+        let (heap_samples, least) = if least > 30_000 { (4, 2 * fft_length) } else { (heap_samples, least) };
+        let samples = least * (2000 * multiple).div_ceil(least).max(multiple);
+        let heap_bytes = heap_samples * bits as usize / 8;
+        let block_bytes = polarisations * samples / heap_samples * (heap_bytes + 8 * side_channels) + gap;
+        let layout = Layout::Gated(Heaps { block_bytes, heap_bytes, side_channels, selected_side_channel, selected_bit });
+        Config { bits, polarisations, layout, fft_length, accumulate, fill, detection }
+    }
+}
+
+/// Stretches of about `stretch` samples, each of one gate or lost, with junk in the other bits.
+fn switching(config: &Config, blocks: usize, stretch: usize, seed: u64) -> Vec<u8> {
+    let Layout::Gated(heaps) = config.layout else { unreachable!() };
+    let change = (heaps.heap_bytes as f64 / stretch as f64).min(1.0);
+    let mut rng = SmallRng::seed_from_u64(seed);
+    let mut state = 0;
+    gated(config, blocks, seed, |_| {
+        if rng.random_bool(change) {
+            state = rng.random_range(0..7);
+        }
+        let junk = rng.random::<u64>() >> 1 & !(1 << heaps.selected_bit);
+        if state == 6 { LOST } else { junk | (state % 2) << heaps.selected_bit }
+    })
+}
+
+fn gated_streams_match_the_oracle(device: &Device) {
+    let streams =
+        (gated_configs(lengths(device)), 1..4usize, select(&[1, 300, 3000, 20_000][..]), any::<u64>());
+    for_all(cases(device), streams, |(config, blocks, stretch, seed)| {
+        checked(&config, device, &switching(&config, blocks, stretch, seed));
+    });
+}
+
+fn plain_streams_match_the_oracle(device: &Device) {
+    let layouts = select(&[Layout::Real, Layout::Complex][..]);
+    let streams = (layouts, lengths(device), products(), 1..100u64, 1..12_000usize, any::<u64>());
+    for_all(
+        cases(device) / 3,
+        streams,
+        |(layout, length, (polarisations, detection), accumulate, samples, seed)| {
+            let config = Config { polarisations, detection, ..Config::new(layout, length, accumulate) };
+            let parts = if layout == Layout::Complex { 2 } else { 1 };
+            checked(&config, device, &noise(samples.next_multiple_of(length) * polarisations * parts, seed));
+        },
+    );
+}
+
+test_on_devices!(gated_streams_match_the_oracle, plain_streams_match_the_oracle);
+
+/// Two blocks of three frames, and a record that spans them.
+fn long_case(levels: u32, variant: u32) -> (Config, Vec<u8>) {
+    let (bits, polarisations, detection) =
+        [(8, 1, Detection::Power), (12, 2, Detection::Stokes), (10, 2, Detection::Power)]
+            [variant as usize % 3];
+    let config = Config { accumulate: 5, detection, ..config(bits, polarisations, 1024, 1 << levels, 3) };
+    (config, switching(&config, 2, 2 << levels, levels.into()))
+}
+
+/// The CPU path, which the oracle checks at these lengths too, is the quicker reference.
+fn assert_as_cpu(gpu: &Gpu, config: &Config, bytes: &[u8]) {
+    assert_close(config, &run(config, &Device::Gpu(gpu.clone()), bytes), &run(config, &Device::Cpu, bytes));
+}
+
+/// Less shared memory makes tiles smaller, so that short frames take the ways of long ones.
+fn small_cards_share_long_transforms(gpu: &Gpu) {
+    let card = |multiprocessors, shared: u32, l2_bytes, memory_bytes| {
+        let (shared_per_block, shared_per_multiprocessor) = (shared << 10, shared << 10);
+        gpu.with_limits(Limits {
+            multiprocessors,
+            shared_per_block,
+            shared_per_multiprocessor,
+            l2_bytes,
+            memory_bytes,
+            ..*gpu.limits()
+        })
+    };
+    for (card, levels) in [
+        (card(3, 19, 1 << 20, 1 << 30), &[11, 12, 14, 17][..]),
+        (card(3, 39, 0, 1 << 30), &[12, 13, 16]),
+        (card(2, 96, 1 << 20, 1 << 30), &[14, 15]),
+    ] {
+        for &levels in levels {
+            for variant in 0..if levels > 15 { 1 } else { 3 } {
+                let (config, bytes) = long_case(levels, variant);
+                assert_as_cpu(&card, &config, &bytes);
+            }
+        }
+        let complex = Config {
+            polarisations: 2,
+            detection: Detection::Stokes,
+            ..Config::new(Layout::Complex, 1 << 14, 2)
+        };
+        assert_as_cpu(&card, &complex, &noise(3 << 16, 1));
+    }
+    // Room for fewer transforms than a record has.
+    let config = config(8, 1, 1024, 1 << 14, 24);
+    assert_as_cpu(&card(2, 19, 0, 3 << 20), &config, &switching(&config, 1, 1 << 16, 2));
+}
+
+test_on_gpus!(small_cards_share_long_transforms);
+
+#[test]
+fn large_groups_share_a_transform() {
+    let limits = Limits { multiprocessors: 8, shared_per_multiprocessor: 228 << 10, ..Limits::EMULATED };
+    for (seed, shared_per_block, levels) in [(1, 19 << 10, 15), (2, 96 << 10, 17)] {
+        let (config, bytes) = long_case(levels, 0);
+        assert_as_cpu(&Gpu::emulated_with(Limits { shared_per_block, ..limits }, seed), &config, &bytes);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn cuda_handles_every_long_power_of_two() {
+    let gpu = Gpu::open(0).expect("a GPU");
+    for levels in 14..=26 {
+        for variant in if levels > 22 { levels..levels + 1 } else { 0..3 } {
+            let (config, bytes) = long_case(levels, variant);
+            assert_as_cpu(&gpu, &config, &bytes);
+            if levels % 3 == 2 {
+                assert_as_cpu(&gpu.with_limits(Limits::T4), &config, &bytes);
+            }
+        }
+    }
+}
+
+#[test]
+fn long_transforms_on_the_cpu_match_the_oracle() {
+    let stokes = Config { detection: Detection::Stokes, ..config(12, 2, 1000, 270_000, 1) };
+    checked(&stokes, &Device::Cpu, &switching(&stokes, 1, 200_000, 1));
+    let power = config(8, 1, 4096, 1 << 19, 2);
+    checked(&power, &Device::Cpu, &switching(&power, 1, 1 << 19, 2));
+    checked(&Config::new(Layout::Complex, 270_000, 1), &Device::Cpu, &noise(540_000, 3));
+}
