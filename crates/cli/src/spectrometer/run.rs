@@ -1,0 +1,267 @@
+//! `quadriga spectrometer run`.
+
+use std::fmt::Display;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use quadriga_device::{Device, DeviceChoice};
+use quadriga_spectrometer::input::{Clock, Header, LiveRing, Options, Recording};
+use quadriga_spectrometer::output::{self, Description, Output, Summary};
+use quadriga_spectrometer::ring::{End, Key, Stop, Writer};
+use quadriga_spectrometer::{Config, Ending, Error, Pace, Spectrometer, Totals, run_recording, run_ring};
+use serde_json::json;
+
+use super::figure::figure;
+use super::flags::{Flags, LogLevel, OutputType};
+use crate::{Failure, Result, Session};
+
+/// Between status lines in a log.
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+enum Destination<'a> {
+    File(&'a Path),
+    Ring(Box<Writer>),
+    Nowhere,
+}
+
+struct Job<'a> {
+    flags: &'a Flags,
+    session: &'a Session,
+    stop: Stop,
+}
+
+pub fn run(flags: &Flags, session: &Session) -> Result<()> {
+    if flags.inputs.is_empty() {
+        return Job { flags, session, stop: session.catch_interrupts()? }.ring();
+    }
+    // Until standard input has given a header, Ctrl-C should simply end the program.
+    let recording = Recording::open(&flags.inputs)?;
+    Job { flags, session, stop: session.catch_interrupts()? }.recording(recording)
+}
+
+fn key(text: &str) -> Result<Key> {
+    Ok(text.parse().map_err(Error::Ring)?)
+}
+
+/// Seconds of signal for each second of work, if the header gives the sampling rate.
+fn real_time_factor(header: &Header, config: &Config, totals: Totals, busy: Duration) -> Option<f64> {
+    let clock = Clock::new(header, config).ok().filter(|_| totals.samples > 0)?;
+    Some(totals.samples as f64 * clock.sample_seconds / busy.as_secs_f64())
+}
+
+impl<'a> Job<'a> {
+    fn note(&self, message: impl Display) {
+        if self.flags.log_level <= LogLevel::Info {
+            self.session.note(message);
+        }
+    }
+
+    fn recording(&self, mut recording: Recording) -> Result<()> {
+        let header = recording.header().clone();
+        let config = self.flags.options().resolve(&header)?;
+        if !config.is_gated() {
+            let name = header.name().display();
+            self.note(format_args!(
+                "{name} is a plain recording, without side channels: every sample is in gate 0"
+            ));
+        }
+        let destination = self.destination()?;
+        let samples = recording.data_bytes().map(|bytes| bytes as f64 * 8.0 / f64::from(config.bits));
+        self.process(&header, config, &self.device(samples)?, destination, |spectrometer, outputs| {
+            Ok(self
+                .session
+                .with_progress(|progress| run_recording(&mut recording, spectrometer, outputs, progress))?)
+        })
+    }
+
+    fn ring(&self) -> Result<()> {
+        let key = key(self.flags.input_key.as_deref().unwrap_or("dada"))?;
+        let mut ring = LiveRing::open(key, self.stop.clone())?;
+        let (options, block_bytes) = (self.flags.options(), ring.block_bytes());
+        if let Some(given) = options.block_bytes.filter(|&given| given != block_bytes) {
+            return Err(Failure::bad_input(format!(
+                "--block-bytes is {given}, but the blocks of ring {key} have {block_bytes}"
+            )));
+        }
+        let destination = self.destination()?;
+        let device = self.device(None)?;
+        if let Some(reason) = ring.register(&device) {
+            self.session.note(format_args!(
+                "the ring cannot be page-locked, so its blocks go through a copy: {reason}"
+            ));
+        }
+        self.note(format_args!("waiting for an observation in ring {key}"));
+        let header = ring.header()?;
+        let config = Options { block_bytes: Some(block_bytes), ..options }.resolve(&header)?;
+        self.process(&header, config, &device, destination, |spectrometer, outputs| {
+            self.session.with_progress(|progress| {
+                let mut logged: Option<Instant> = None;
+                Ok(run_ring(&mut ring, spectrometer, outputs, |Pace { totals, busy, blocks_waiting }| {
+                    let factor = real_time_factor(&header, &config, totals, busy);
+                    let factor = factor.map_or("unknown".to_owned(), |factor| format!("{factor:.2}"));
+                    let Totals { blocks, records, heaps, lost_heaps, .. } = totals;
+                    let line = format!(
+                        "{blocks} blocks, {records} records, real-time factor {factor}, {lost_heaps} of {heaps} heaps lost, {blocks_waiting} blocks waiting"
+                    );
+                    if std::io::stderr().is_terminal() && self.flags.log_level <= LogLevel::Info {
+                        // Ctrl-C reaches the ring through its stop flag.
+                        let _ = progress.report(&line, 0, 0);
+                    } else if logged.is_none_or(|last| last.elapsed() >= LOG_INTERVAL) {
+                        self.note(line);
+                        logged = Some(Instant::now());
+                    }
+                })?)
+            })
+        })
+    }
+
+    /// `samples` is the length of the stream, if it is known.
+    fn device(&self, samples: Option<f64>) -> Result<Device> {
+        let length = self.flags.options().fft_length;
+        if !Spectrometer::gpu_handles(length) && self.session.choice() == DeviceChoice::Auto {
+            return Ok(self
+                .session
+                .cpu_because(format_args!("fft_length {length} is not a power of two from 16 to 2^26")));
+        }
+        let seconds_per_sample = 1e-9 * ((length as f64).log2() / 12.0).powi(2).max(1.0);
+        self.session.device_for(samples.map_or(f64::INFINITY, |samples| samples * seconds_per_sample))
+    }
+
+    /// Checks where the records go, and makes nothing yet.
+    fn destination(&self) -> Result<Destination<'a>> {
+        let Flags { output_type, output_key, plot, inputs, .. } = self.flags;
+        match (output_type, output_key) {
+            (OutputType::Profile, _) => Ok(Destination::Nowhere),
+            (OutputType::File, None) if plot.is_some() => Ok(Destination::Nowhere),
+            (_, None) => Err(Failure::bad_input("there is nowhere to put the spectra: give -o or --plot")),
+            (OutputType::Dada, Some(text)) => {
+                let key = key(&text.to_string_lossy())?;
+                if inputs.is_empty() && key == self::key(self.flags.input_key.as_deref().unwrap_or("dada"))? {
+                    return Err(Failure::bad_input(format!(
+                        "ring {key} cannot be both the input and the output"
+                    )));
+                }
+                Ok(Destination::Ring(Box::new(Writer::open(key, self.stop.clone()).map_err(Error::Ring)?)))
+            }
+            (OutputType::File, Some(path)) => {
+                let real = |path: &Path| path.canonicalize().ok();
+                if real(path).is_some() && inputs.iter().any(|input| real(input) == real(path)) {
+                    return Err(Failure::bad_input(format!(
+                        "{}: the output would replace an input",
+                        path.display()
+                    )));
+                }
+                quadriga_common::OutputFile::check(path)?;
+                Ok(Destination::File(path))
+            }
+        }
+    }
+
+    /// Prepares the spectrometer and the outputs, lets `pump` run the stream, and reports.
+    fn process(
+        &self,
+        header: &Header,
+        config: Config,
+        device: &Device,
+        destination: Destination<'_>,
+        pump: impl FnOnce(&mut Spectrometer, &mut [&mut dyn Output]) -> Result<Ending>,
+    ) -> Result<()> {
+        let flags = self.flags;
+        let description = Description {
+            header,
+            config: &config,
+            encoding: flags.encoding()?,
+            diode_kelvin: flags.diode_temperature,
+        };
+        description.check()?;
+        let mut spectrometer = Spectrometer::new(config, device)?;
+        let mut summary = flags.plot.as_ref().map(|_| Summary::new(&config));
+        let mut output = match destination {
+            Destination::File(path) => Some(output::create(path, description)?),
+            Destination::Ring(writer) => Some(output::to_ring(*writer, description)?),
+            Destination::Nowhere => None,
+        };
+
+        let mut outputs: Vec<&mut dyn Output> = Vec::new();
+        outputs.extend(output.as_deref_mut().map(|output| output as &mut dyn Output));
+        outputs.extend(summary.as_mut().map(|summary| summary as &mut dyn Output));
+        let ending = pump(&mut spectrometer, &mut outputs)?;
+        let files = output.map(Output::finish).transpose()?.unwrap_or_default();
+        if let (Some(plot), Some(summary)) = (&flags.plot, &summary) {
+            figure(summary, header, flags.diode_temperature).save(plot)?;
+        }
+        self.report(header, &spectrometer, ending, &files)?;
+        if ending.end == End::WriterDied {
+            let (name, records) = (header.name().display(), spectrometer.totals().records);
+            return Err(Failure::running(format!(
+                "{name}: its writer died; the {records} records up to then are kept"
+            )));
+        }
+        Ok(())
+    }
+
+    fn report(
+        &self,
+        header: &Header,
+        spectrometer: &Spectrometer,
+        ending: Ending,
+        files: &[PathBuf],
+    ) -> Result<()> {
+        let (config, totals, seconds) =
+            (spectrometer.config(), spectrometer.totals(), ending.busy.as_secs_f64());
+        if ending.leftover_bytes > 0 {
+            let piece = if config.is_gated() { "block" } else { "frame" };
+            self.session.note(format_args!(
+                "{} bytes were left over: the data end inside a {piece}",
+                ending.leftover_bytes
+            ));
+        }
+        let samples = totals.samples * config.polarisations as u64;
+        let rate = samples as f64 / seconds.max(1e-9) / 1e9;
+        let factor = real_time_factor(header, config, totals, ending.busy);
+        let names: Vec<String> = files.iter().map(|file| file.display().to_string()).collect();
+        let mut text = format!(
+            "{} records of {} channels ({})",
+            totals.records,
+            config.channels(),
+            config.products().join(", ")
+        );
+        if !names.is_empty() {
+            text += &format!(" in {}", names.join(" and "));
+        }
+        text += &format!("\n{samples} samples in {seconds:.3} s of work, {rate:.3} Gsamples/s");
+        if let Some(factor) = factor {
+            text += &format!(", real-time factor {factor:.2}");
+        }
+        if config.is_gated() {
+            text += &format!(
+                "\n{} heaps: {} lost, {} saturated",
+                totals.heaps, totals.lost_heaps, totals.saturated_heaps
+            );
+        }
+        let json = json!({
+            "device": spectrometer.device().to_string(),
+            "gated": config.is_gated(),
+            "outputs": names,
+            "records": totals.records,
+            "channels": config.channels(),
+            "products": config.products(),
+            "blocks": totals.blocks,
+            "samples": totals.samples,
+            "heaps": totals.heaps,
+            "lost_heaps": totals.lost_heaps,
+            "saturated_heaps": totals.saturated_heaps,
+            "leftover_bytes": ending.leftover_bytes,
+            "end": match ending.end {
+                End::Finished => "end of data",
+                End::WriterDied => "writer died",
+                End::Stopped => "interrupted",
+            },
+            "seconds": seconds,
+            "gsamples_per_second": rate,
+            "real_time_factor": factor,
+        });
+        self.session.report(json, text)
+    }
+}
