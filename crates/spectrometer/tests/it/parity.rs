@@ -52,7 +52,7 @@ prop_compose! {
         accumulate in prop_oneof![1..8u64, 1..200u64],
         fill in select(&[Fill::Lagged, Fill::Lagged, Fill::Block, Fill::Zero][..]),
     ) -> Config {
-        let heap_samples = (1..).map(|i| i * heap_samples).find(|samples| samples * bits as usize % 8 == 0).unwrap();
+        let heap_samples = (1..).map(|i| i * heap_samples).find(|samples| (samples * bits as usize).is_multiple_of(8)).unwrap();
         let least = (1..).map(|frames| frames * fft_length).find(|samples| samples % heap_samples == 0).unwrap();
         let (heap_samples, least) = if least > 30_000 { (4, 2 * fft_length) } else { (heap_samples, least) };
         let samples = least * (2000 * multiple).div_ceil(least).max(multiple);
