@@ -10,5 +10,7 @@ mod coalescence;
 mod sbs;
 #[cfg(feature = "snn")]
 mod snn;
+#[cfg(feature = "snn")]
+mod sonata;
 #[cfg(feature = "spectrometer")]
 mod spectrometer;

@@ -28,6 +28,8 @@ pub mod network;
 mod plan;
 mod recording;
 mod simulation;
+#[cfg(feature = "sonata")]
+pub mod sonata;
 mod verify;
 
 pub use error::{Error, Result};

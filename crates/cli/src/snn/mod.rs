@@ -1,6 +1,8 @@
 //! `quadriga snn`.
 
 mod bench;
+mod convert;
+mod input;
 mod plot;
 mod run;
 
@@ -20,6 +22,8 @@ use crate::{Failure, Result, Session};
 pub enum Command {
     /// Run a network file, or go on from a checkpoint
     Run(run::Command),
+    /// Convert between a network file and KNP's SONATA folder
+    Convert(convert::Command),
     /// Write a standard network's file, to run or to start from
     Example(Example),
     /// List the neuron models and learning rules, with their fields and defaults
@@ -60,6 +64,7 @@ impl From<quadriga_snn::Error> for Failure {
 pub fn run(command: Command, session: &Session) -> Result<()> {
     match command {
         Command::Run(command) => run::run(command, session),
+        Command::Convert(command) => convert::run(command, session),
         Command::Example(example) => write_example(example, session),
         Command::Models => list_models(session),
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use clap::{Args, ValueEnum};
 use quadriga_common::OutputFile;
 use quadriga_device::{Device, DeviceChoice, Gpu};
-use quadriga_snn::{Checkpoint, Comparison, Error, Network, Semantics, Simulation};
+use quadriga_snn::{Checkpoint, Comparison, Error, Network, Semantics, Simulation, sonata};
 use serde_json::{Map, json};
 
 use crate::plot::PlotFile;
@@ -15,12 +15,15 @@ use crate::{Failure, Result, Session};
 
 #[derive(Args)]
 pub struct Command {
-    /// A network file, or a checkpoint to go on from
+    /// A network file, KNP's SONATA folder, or a checkpoint to go on from
     #[arg(value_name = "NET.json")]
     file: PathBuf,
     /// Where results go: .json (spikes and final state), .csv (spikes) or .npz (spikes, counts, samples); may repeat
     #[arg(long, short, value_name = "FILE")]
     output: Vec<Output>,
+    /// Spikes for an input, as a line of indices for each step; may repeat, and one input needs no NAME
+    #[arg(long, value_name = "[NAME=]FILE")]
+    input: Vec<String>,
     /// The models as they were meant, or as KNP executes them [default: the file's, or corrected]
     #[arg(long, ignore_case = true)]
     semantics: Option<Meaning>,
@@ -85,16 +88,23 @@ impl Start {
             let mut network = Network::load(&command.file)?;
             network.semantics = semantics.unwrap_or(network.semantics);
             network.seed = command.seed.unwrap_or(network.seed);
+            let (is_sonata, mut span) = (sonata::locate(&command.file).is_some(), 0);
+            for argument in &command.input {
+                span = super::input::feed(&mut network, argument, is_sonata)?.max(span);
+            }
+            if network.steps == 0 {
+                network.steps = span;
+            }
             return Ok(Self::Fresh(network.into()));
         }
         let checkpoint = Checkpoint::load(&command.file)?;
         let network = checkpoint.network();
         if semantics.is_some_and(|new| new != network.semantics)
             || command.seed.is_some_and(|new| new != network.seed)
+            || !command.input.is_empty()
         {
-            return Err(
-                Failure::bad_input("a checkpoint keeps its seed and semantics").in_file(&command.file)
-            );
+            return Err(Failure::bad_input("a checkpoint keeps its seed, semantics and inputs")
+                .in_file(&command.file));
         }
         Ok(Self::Resumed(checkpoint.into()))
     }

@@ -72,9 +72,14 @@ impl Network {
         serde_json::to_string(self).expect("all keys are strings")
     }
 
-    /// Reads a network file, and the files of spikes and images that it names.
+    /// Reads a network file, and the files of spikes and images that it names. With the feature
+    /// `sonata`, it also reads KNP's SONATA folders.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
+        #[cfg(feature = "sonata")]
+        if path.is_dir() || crate::sonata::locate(path).is_some() {
+            return crate::sonata::load(path);
+        }
         let mut network =
             Self::from_json(&read_text(path, MAX_TEXT)?).map_err(|error| Error::file(path, error))?;
         let folder = path.parent().unwrap_or(Path::new(""));

@@ -10,4 +10,6 @@ mod models;
 mod oracle;
 mod properties;
 mod reference;
+#[cfg(feature = "sonata")]
+mod sonata;
 mod support;
