@@ -20,7 +20,11 @@ macro_rules! unroll {
 pub fn unrolled<const N: usize>(mut body: impl FnMut(usize)) {
     const { assert!(N <= 64) };
     if cfg!(not(target_arch = "nvptx64")) {
-        return (0..N).for_each(&mut body);
+        // Not `for_each`, through which the body would not be inlined.
+        for index in 0..N {
+            body(index);
+        }
+        return;
     }
     macro_rules! steps {
         ($($eight:literal)*) => { $(steps!(@ $eight: 0 1 2 3 4 5 6 7);)* };

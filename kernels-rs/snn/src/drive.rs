@@ -6,7 +6,7 @@
 use simt::math::round_to_i64;
 use simt::rng::philox;
 
-use crate::layout::Extent;
+use crate::layout::{Extent, padded};
 use crate::memory::Memory;
 use crate::record;
 
@@ -63,40 +63,61 @@ impl Feed {
     }
 
     /// Adds the events that `random` gives `quad` to the slot that starts at word `slot_start`.
+    /// Without `ANY` the neurons must share their odds, and the sum must not have 64 bits.
     #[inline(always)]
-    pub fn add(&self, hot: impl Memory, quad: u32, slot_start: u32, random: [u32; 4]) {
+    pub fn add<const ANY: bool>(&self, hot: impl Memory, quad: u32, slot_start: u32, random: [u32; 4]) {
         let (lane, tile, index) = self.seat(quad);
         let cells = hot.skip(slot_start + self.cell + tile * self.extent.cell_step);
         let neurons = self.extent.neurons_from(index.min(self.extent.size));
+        let shared = Table::at(hot, self.odds);
         simt::unroll!(for word in 0..4 {
             let after = (word as u32).wrapping_sub(index % QUAD);
             if after < neurons {
                 let lane = lane + after;
-                let table = hot.skip(self.odds + (tile * self.extent.fill + lane) * self.odds_step);
-                let odds: Odds = table.record(0);
-                let events = odds.least + thresholds_below(table.skip(4), random[word]);
-                if self.wide {
-                    let weight = round_to_i64(f32::from_bits(odds.payload)) as u64;
+                let own = self.odds + (tile * self.extent.fill + lane) * self.odds_step;
+                let table = if ANY && self.odds_step != 0 { Table::at(hot, own) } else { shared };
+                let (payload, events) = (table.odds.payload, table.events(hot, random[word]));
+                if ANY && self.wide {
+                    let weight = round_to_i64(f32::from_bits(payload)) as u64;
                     cells.add_long(2 * lane, weight.wrapping_mul(events.into()));
                 } else {
-                    cells.fetch_add(lane, odds.payload.wrapping_mul(events));
+                    cells.fetch_add(lane, payload.wrapping_mul(events));
                 }
             }
         });
     }
 }
 
-#[inline(always)]
-fn thresholds_below(thresholds: impl Memory, word: u32) -> u32 {
-    let mut passed = 0;
-    loop {
-        let below = |[a, b, c, d]: [u32; 4]| {
-            u32::from(a < word) + u32::from(b < word) + u32::from(c < word) + u32::from(d < word)
-        };
-        let more = below(thresholds.get_quad(passed)) + below(thresholds.get_quad(passed + 4));
-        passed += more;
-        if more < THRESHOLDS {
-            return passed;
+/// The start of a table, which is all that most draws need.
+#[derive(Clone, Copy)]
+struct Table {
+    odds: Odds,
+    first: [[u32; 4]; 2],
+    /// The address of the thresholds.
+    thresholds: u32,
+}
+
+impl Table {
+    #[inline(always)]
+    fn at(hot: impl Memory, at: u32) -> Self {
+        let thresholds = at + padded::<Odds>();
+        Self { odds: hot.record(at), first: Self::group(hot, thresholds), thresholds }
+    }
+
+    #[inline(always)]
+    fn group(hot: impl Memory, at: u32) -> [[u32; 4]; 2] {
+        [hot.get_quad(at), hot.get_quad(at + 4)]
+    }
+
+    #[inline(always)]
+    fn events(&self, hot: impl Memory, word: u32) -> u32 {
+        let (mut group, mut passed) = (self.first, 0);
+        while group[1][3] < word {
+            passed += THRESHOLDS;
+            group = Self::group(hot, self.thresholds + passed);
         }
+        let ([a, b, c, d], [e, f, g, _]) = (group[0], group[1]);
+        let below = |threshold: u32| u32::from(threshold < word);
+        self.odds.least + passed + below(a) + below(b) + below(c) + below(d) + below(e) + below(f) + below(g)
     }
 }

@@ -33,6 +33,10 @@ pub struct Generator {
     pub scale: f32,
     /// The row that counts forcing impacts, or [`NONE`] if it does not force.
     pub forced: u32,
+    /// The target's [`Model::LAG`](crate::model::Model::LAG).
+    pub lag: u32,
+    /// Pads it.
+    pub unused: u32,
 }
 
 impl Generator {
@@ -45,27 +49,36 @@ impl Generator {
     /// Passes the row of each synapse of `item` to `visit`.
     #[inline(always)]
     pub fn rows(&self, item: u32, mut visit: impl FnMut(usize)) {
-        self.wiring.pairs(item, |pair| {
-            let partition = self.deal.seat(pair.target, self.layout.partitions).partition;
-            visit(row(&self.layout, self.source + pair.source, partition))
-        })
+        self.wiring.pairs(
+            item,
+            #[inline(always)]
+            |pair| {
+                let partition = self.deal.seat(pair.target, self.layout.partitions).partition;
+                visit(row(&self.layout, self.source + pair.source, partition))
+            },
+        )
     }
 
     /// Passes each entry of `item` to `visit`, after its row. `first_cell` gives the target's
     /// first cell in a partition.
     #[inline(always)]
     pub fn entries(&self, item: u32, first_cell: impl Fn(u32) -> u32, mut visit: impl FnMut(usize, Entry)) {
-        self.wiring.pairs(item, |pair| {
-            let seat = self.deal.seat(pair.target, self.layout.partitions);
-            let row = row(&self.layout, self.source + pair.source, seat.partition);
-            let tile = first_cell(seat.partition) + seat.tile * self.cell_step;
-            let tile = delayed(&self.layout, tile, self.delay.draw(pair.id) as u32);
-            let place = self.action | (tile + self.row + (seat.lane << u32::from(self.action == ADD_WIDE)));
-            visit(row, Entry { place, payload: payload(place, self.weight.draw(pair.id), self.scale) });
-            if self.forced != NONE {
-                visit(row, Entry { place: ADD | (tile + self.forced + seat.lane), payload: 1 });
-            }
-        })
+        self.wiring.pairs(
+            item,
+            #[inline(always)]
+            |pair| {
+                let seat = self.deal.seat(pair.target, self.layout.partitions);
+                let row = row(&self.layout, self.source + pair.source, seat.partition);
+                let tile = first_cell(seat.partition) + seat.tile * self.cell_step;
+                let tile = delayed(&self.layout, tile, self.delay.draw(pair.id) as u32 + self.lag);
+                let place =
+                    self.action | (tile + self.row + (seat.lane << u32::from(self.action == ADD_WIDE)));
+                visit(row, Entry { place, payload: payload(place, self.weight.draw(pair.id), self.scale) });
+                if self.forced != NONE {
+                    visit(row, Entry { place: ADD | (tile + self.forced + seat.lane), payload: 1 });
+                }
+            },
+        )
     }
 }
 

@@ -85,7 +85,7 @@ impl Contest {
 
 #[inline(always)]
 fn count(team: &impl Team, from: u32, to: u32, holds: impl Fn(u32) -> bool) -> u32 {
-    team.sum([team.share(from, to, 1).map(|i| i64::from(holds(i))).sum()])[0] as u32
+    team.count(team.share(from, to, 1).map(|i| u32::from(holds(i))).sum())
 }
 
 /// The limit below which lie exactly `k` of some distinct ranks, all below `high`.

@@ -9,6 +9,7 @@ use simt::math::{round_to_i32, round_to_i64};
 use crate::layout::{Header, Layout, NONE, Shape, Sum, wrapped};
 use crate::memory::{Memory, TILE};
 use crate::model::{Impacts, Model, OutputType, Real, accepted};
+use crate::plasticity::SYNAPSE_WORDS;
 
 /// The bits of a place that hold an offset; those above say what to do there.
 pub const OFFSET_BITS: u32 = 29;
@@ -75,22 +76,22 @@ impl<H: Memory, C: Memory> Partition<'_, H, C> {
         self.hot.record(self.layout.ring_words)
     }
 
-    /// Carries out an entry of a spike in `step`, whose slot is `slot`. Without `ALL`, only the
-    /// two that add are known.
+    /// Carries out an entry of a spike in `step`, whose slot is `slot`. Without `ALL` it must be an [`ADD`].
     #[inline(always)]
     pub fn apply<const ALL: bool>(&self, Entry { place, payload }: Entry, slot: u32, step: u64) {
         let (layout, offset) = (self.layout, place & OFFSET_MASK);
         let at = |offset| wrapped(slot * layout.slot_words + offset, layout.ring_words);
-        if place < ADD_WIDE {
+        if !ALL || place < ADD_WIDE {
             self.hot.fetch_add(at(place), payload);
-        } else if !ALL || place < POST {
+        } else if place < POST {
             self.hot.add_long(at(offset), round_to_i64(f32::from_bits(payload)) as u64);
         } else if place < STAMP {
             self.hot.or(at(offset), payload);
         } else if place < MARK_DUE {
             self.cold.set_long(payload, step + 1);
         } else {
-            let due = self.header().due;
+            let header @ Header { due, .. } = self.header();
+            self.cold.prefetch(header.synapses + payload * SYNAPSE_WORDS);
             self.cold
                 .or(due.at + layout.slot_after(slot, offset) * due.len + payload / 32, 1 << (payload % 32));
         }
@@ -98,18 +99,16 @@ impl<H: Memory, C: Memory> Partition<'_, H, C> {
 }
 
 impl Sum {
-    /// Its value for neuron `lane` of the tile whose cells these are, leaving 0.
+    /// Its value for neuron `lane` of the tile whose cells these are, leaving 0. Without `WIDE` it
+    /// must not have 64 bits.
     #[inline(always)]
-    pub fn take<R: Real>(&self, cells: impl Memory, lane: u32) -> R {
-        if self.unit > 0.0 {
-            self.narrow(cells.take(self.row + lane))
-        } else if self.is_wide() {
+    pub fn take<R: Real, const WIDE: bool>(&self, cells: impl Memory, lane: u32) -> R {
+        if WIDE && self.is_wide() {
             let sum = cells.get_long(self.row + 2 * lane);
             cells.set_long(self.row + 2 * lane, 0);
-            self.wide(sum)
-        } else {
-            R::default()
+            return self.wide(sum);
         }
+        self.narrow(if self.unit == 0.0 { 0 } else { cells.take(self.row + lane) })
     }
 
     /// What a 32-bit cell is worth.
@@ -134,9 +133,14 @@ pub fn takes<M: Model>(output: OutputType) -> bool {
 impl Shape {
     /// Empties the sums of neuron `lane` of the tile whose cells these are.
     #[inline(always)]
-    pub fn take_impacts<M: Model>(&self, cells: impl Memory, lane: u32) -> Impacts<M::Real> {
-        let take =
-            |output, sum: &Sum| if takes::<M>(output) { sum.take(cells, lane) } else { Default::default() };
+    pub fn take_impacts<M: Model, const WIDE: bool>(
+        &self,
+        cells: impl Memory,
+        lane: u32,
+    ) -> Impacts<M::Real> {
+        let take = |output, sum: &Sum| {
+            if takes::<M>(output) { sum.take::<_, WIDE>(cells, lane) } else { Default::default() }
+        };
         Impacts {
             excitatory: take(OutputType::Excitatory, &self.excitatory),
             inhibitory: take(OutputType::InhibitoryCurrent, &self.inhibitory),

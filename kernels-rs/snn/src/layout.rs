@@ -104,10 +104,10 @@ impl Clock {
         self.start + u64::from(self.done)
     }
 
-    /// The length of the window that starts now, in a run of `steps`.
+    /// The length of the window that starts now, in a run of `steps`. Without `SAMPLES` there must be none.
     #[inline(always)]
-    pub fn window(&self, layout: &Layout, steps: u32) -> u32 {
-        layout.window.min(steps - self.done).min(self.until_sample)
+    pub fn window<const SAMPLES: bool>(&self, layout: &Layout, steps: u32) -> u32 {
+        layout.window.min(steps - self.done).min(if SAMPLES { self.until_sample } else { NONE })
     }
 
     /// The clock `steps` later, which is at most a window.
@@ -314,6 +314,14 @@ impl Sum {
     #[inline(always)]
     pub fn is_wide(&self) -> bool {
         self.unit < 0.0
+    }
+}
+
+impl Shape {
+    /// The `varied` of the shape at the start of `memory`.
+    #[inline(always)]
+    pub fn varied_in(memory: impl crate::memory::Memory) -> u64 {
+        memory.get_long(Extent::WORDS + 2)
     }
 }
 

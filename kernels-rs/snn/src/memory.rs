@@ -24,6 +24,10 @@ pub trait Memory: Copy {
     fn add_long(self, at: u32, value: u64);
     fn or(self, at: u32, value: u32);
 
+    /// Starts to fetch the word at `at`, if that is worth it here.
+    #[inline(always)]
+    fn prefetch(self, _at: u32) {}
+
     /// The word at `at`, leaving 0.
     #[inline(always)]
     fn take(self, at: u32) -> u32 {
@@ -55,8 +59,9 @@ pub trait Memory: Copy {
 }
 
 macro_rules! device_memory {
-    ($($pointer:ident)*) => {$(
+    ($($pointer:ident { $($own:item)* })*) => {$(
         impl Memory for $pointer<u32> {
+            $($own)*
             #[inline(always)]
             fn skip(self, at: u32) -> Self {
                 self.add(at as _)
@@ -100,7 +105,22 @@ macro_rules! device_memory {
         }
     )*};
 }
-device_memory!(Shared PtrMut);
+device_memory! {
+    Shared {
+        #[inline(always)]
+        fn take(self, at: u32) -> u32 {
+            let value = self.load(at);
+            self.store(at, 0);
+            value
+        }
+    }
+    PtrMut {
+        #[inline(always)]
+        fn prefetch(self, at: u32) {
+            self.prefetch_l2(at as usize)
+        }
+    }
+}
 
 /// Host memory, bounds-checked.
 #[derive(Clone, Copy)]

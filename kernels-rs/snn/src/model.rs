@@ -1,5 +1,7 @@
 //! What a neuron model has to say about itself.
 
+use core::ops::{Add, Mul};
+
 use crate::record::Record;
 
 /// What a synapse does to its target. The numbers are those of `output_type` in a network file.
@@ -18,7 +20,7 @@ pub enum OutputType {
 }
 
 /// The type in which a model takes its input.
-pub trait Real: Copy + Default + core::ops::Mul<Output = Self> + From<f32> {
+pub trait Real: Copy + Default + Add<Output = Self> + Mul<Output = Self> + From<f32> {
     /// The nearest value.
     fn from_i32(value: i32) -> Self;
     /// The nearest value.
@@ -121,6 +123,9 @@ pub trait Model {
     const ACCEPTS: &'static [OutputType];
     /// Whether it trains its resource synapses. Only [`crate::models::resource`] does.
     const LEARNS: bool = false;
+    /// 1 if an impact lands at the end of its step, as on a current that only the next step
+    /// integrates. [`Model::step`] then gets it a step later, which lets partitions run further apart.
+    const LAG: u32 = 0;
 
     /// The precision of its input.
     type Real: Real;

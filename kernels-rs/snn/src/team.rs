@@ -11,6 +11,9 @@ pub trait Team {
     /// The sums of `values` over the team. Integers, so that the size of the team does not show.
     fn sum<const N: usize>(&self, values: [i64; N]) -> [i64; N];
 
+    /// The sum of `count` over a team of one warp at most.
+    fn count(&self, count: u32) -> u32;
+
     /// Orders the team's accesses to memory.
     fn sync(&self);
 
@@ -43,6 +46,11 @@ impl Team for Alone {
     #[inline(always)]
     fn sum<const N: usize>(&self, values: [i64; N]) -> [i64; N] {
         values
+    }
+
+    #[inline(always)]
+    fn count(&self, count: u32) -> u32 {
+        count
     }
 
     #[inline(always)]

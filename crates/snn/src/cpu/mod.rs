@@ -1,5 +1,6 @@
 //! The CPU engine: a thread for each partition, in step with the others once a window.
 
+mod drive;
 mod exchange;
 mod neurons;
 mod rows;
@@ -20,6 +21,12 @@ use self::worker::Worker;
 use crate::engine::{Batch, Engine, Harvest};
 use crate::plan::{Arena, Image, Kind, Plan};
 use crate::{Error, Result};
+
+/// Runs `work`, an `#[inline(always)]` closure, compiled for this CPU's vector instructions.
+#[inline(always)]
+fn vectorised(work: impl FnOnce()) {
+    pulp::Arch::new().dispatch(work)
+}
 
 /// Keeps the rows of tiles on cache lines.
 #[derive(Clone, Copy, Pod, Zeroable)]

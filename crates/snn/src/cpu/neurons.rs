@@ -7,6 +7,8 @@ use quadriga_snn_kernels::models::Visitor;
 use quadriga_snn_kernels::plasticity::{Incoming, Learner};
 use quadriga_snn_kernels::record::{MAX_WORDS, Record, Sink, Source};
 
+use super::vectorised;
+
 const LANES: usize = TILE as usize;
 
 /// Some steps of one run.
@@ -47,6 +49,22 @@ impl Sink for Lane<&mut [u32]> {
     fn set_long(&mut self, at: u32, value: u64) {
         let at = at as usize * LANES + 2 * self.1;
         bytemuck::cast_slice_mut(&mut self.0[at..at + 2]).copy_from_slice(&value.to_ne_bytes());
+    }
+}
+
+/// One sum of a tile, in whichever of the two it has; the other stays 0. The usual kind is
+/// converted in the model's own loop, which is vectorised where a loop of its own is not.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Taken<R> {
+    narrow: [u32; LANES],
+    wide: [R; LANES],
+}
+
+impl<R: Real> Taken<R> {
+    #[inline(always)]
+    fn of(&self, sum: &Sum, lane: usize) -> R {
+        sum.narrow::<R>(self.narrow[lane]) + self.wide[lane]
     }
 }
 
@@ -105,37 +123,33 @@ impl Visitor for Update<'_> {
     #[inline(always)]
     fn visit<M: Model>(self) {
         // A function for each model keeps each small enough to be optimised well.
-        pulp::Arch::new().dispatch(Of::<M>(self, std::marker::PhantomData))
-    }
-}
-
-struct Of<'a, M>(Update<'a>, std::marker::PhantomData<M>);
-
-impl<M: Model> pulp::WithSimd for Of<'_, M> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: pulp::Simd>(self, _: S) {
-        let update = self.0;
-        let shape = Shape::read(update.hot, update.run.shape);
-        let shared = M::Constants::read(update.hot, update.run.shape + padded::<Shape>());
-        if shape.varied == 0 {
-            return update.tiles::<M>(&shape, &mut Uniform(shared));
-        }
-        let mut spread = Spread { rows: [0; MAX_WORDS * LANES], varied: shape.varied };
-        for lane in 0..LANES {
-            shared.write(&mut Lane(&mut spread.rows[..], lane), 0);
-        }
-        update.tiles::<M>(&shape, &mut spread)
+        vectorised(
+            #[inline(always)]
+            || self.run::<M>(),
+        )
     }
 }
 
 impl Update<'_> {
     #[inline(always)]
+    fn run<M: Model>(self) {
+        let shape = Shape::read(self.hot, self.run.shape);
+        let shared = M::Constants::read(self.hot, self.run.shape + padded::<Shape>());
+        if shape.varied == 0 {
+            return self.tiles::<M>(&shape, &mut Uniform(shared));
+        }
+        let mut spread = Spread { rows: [0; MAX_WORDS * LANES], varied: shape.varied };
+        for lane in 0..LANES {
+            shared.write(&mut Lane(&mut spread.rows[..], lane), 0);
+        }
+        self.tiles::<M>(&shape, &mut spread)
+    }
+
+    #[inline(always)]
     fn tiles<M: Model>(self, shape: &Shape, constants: &mut impl Constants<M::Constants>) {
         let Self { layout, hot, mut run, clock, steps, spikes, learners } = self;
         let (ring, rest) = hot.split_at_mut(layout.ring_words as usize);
-        let mut sums = [[M::Real::default(); LANES]; 4];
+        let mut sums = [Taken { narrow: [0; LANES], wide: [M::Real::default(); LANES] }; 4];
         while run.tiles > 0 {
             let tile = &mut rest[(run.state - layout.ring_words) as usize..][..shape.state_step as usize];
             let (state, own) = tile.split_at_mut(M::State::WORDS as usize * LANES);
@@ -147,7 +161,7 @@ impl Update<'_> {
                 let forced = take_all::<M>(shape, cells, state, &mut sums);
                 let (step, knp) = (clock.step() + u64::from(offset), layout.has(Layout::KNP));
                 let context = Context { step, knp, key: shape.key, index: run.index };
-                let (spiked, eager) = advance::<M>(state, constants, (&sums, forced), context);
+                let (spiked, eager) = advance::<M>(state, constants, (shape, &sums, forced), context);
                 for lane in set_bits((spiked & present).into()) {
                     spikes.push(Spike::new(shape.source + run.index + lane, clock.done + offset));
                 }
@@ -169,7 +183,7 @@ fn take_all<M: Model>(
     shape: &Shape,
     cells: &mut [u32],
     state: &mut [u32],
-    sums: &mut [[M::Real; LANES]; 4],
+    sums: &mut [Taken<M::Real>; 4],
 ) -> u32 {
     let [excitatory, inhibitory, conductance, dopamine] = sums;
     take::<M>(OutputType::Excitatory, &shape.excitatory, cells, excitatory);
@@ -203,21 +217,17 @@ fn not_zero(row: &[u32]) -> u32 {
 }
 
 #[inline(always)]
-fn take<M: Model>(output: OutputType, sum: &Sum, cells: &mut [u32], into: &mut [impl Real; LANES]) {
+fn take<M: Model>(output: OutputType, sum: &Sum, cells: &mut [u32], into: &mut Taken<impl Real>) {
     if !quadriga_snn_kernels::impact::takes::<M>(output) || sum.unit == 0.0 {
         return;
     }
     if sum.is_wide() {
         let rows = &mut cells[sum.row as usize..][..2 * LANES];
-        for (lane, value) in into.iter_mut().enumerate() {
-            *value = sum.wide(Lane(&*rows, lane).long(0));
-        }
+        into.wide = std::array::from_fn(|lane| sum.wide(Lane(&*rows, lane).long(0)));
         rows.fill(0);
     } else {
         let row = &mut cells[sum.row as usize..][..LANES];
-        for (value, cell) in into.iter_mut().zip(&*row) {
-            *value = sum.narrow(*cell);
-        }
+        into.narrow.copy_from_slice(row);
         row.fill(0);
     }
 }
@@ -227,18 +237,18 @@ fn take<M: Model>(output: OutputType, sum: &Sum, cells: &mut [u32], into: &mut [
 fn advance<M: Model>(
     rows: &mut [u32],
     constants: &impl Constants<M::Constants>,
-    (sums, forced): (&[[M::Real; LANES]; 4], u32),
+    (shape, sums, forced): (&Shape, &[Taken<M::Real>; 4], u32),
     first: Context,
 ) -> (u32, u32) {
     let rows = &mut rows[..M::State::WORDS as usize * LANES];
     let (mut spiked, mut eager) = (0, 0);
-    #[allow(clippy::needless_range_loop, reason = "the lane indexes several arrays")]
+
     for lane in 0..LANES {
         let impacts = Impacts {
-            excitatory: sums[0][lane],
-            inhibitory: sums[1][lane],
-            conductance: sums[2][lane],
-            dopamine: sums[3][lane],
+            excitatory: sums[0].of(&shape.excitatory, lane),
+            inhibitory: sums[1].of(&shape.inhibitory, lane),
+            conductance: sums[2].of(&shape.conductance, lane),
+            dopamine: sums[3].of(&shape.dopamine, lane),
             forced: forced >> lane & 1 != 0,
         };
         let (context, own) = (Context { index: first.index + lane as u32, ..first }, constants.of(lane));

@@ -7,6 +7,7 @@ use quadriga_snn_kernels::generate::{Generator, Listed};
 use quadriga_snn_kernels::impact::Entry;
 use rayon::prelude::*;
 
+use super::vectorised;
 use crate::plan::{Image, Plan};
 use crate::{Error, Result};
 
@@ -32,7 +33,7 @@ impl Rows {
         let counts: Vec<AtomicU32> = bytemuck::zeroed_vec(plan.rows());
         // The last listed entry of a row has the highest rank.
         image.listed.iter().for_each(|listed| counts[listed.row as usize].store(listed.rank + 1, Relaxed));
-        let simd = pulp::Arch::new();
+
         for (generator, _) in &image.generators {
             batches(generator).for_each_init(Vec::new, |rows, items| {
                 items.for_each(|item| generator.rows(item, |row| rows.push(row)));
@@ -53,7 +54,7 @@ impl Rows {
         for (generator, target) in &image.generators {
             let cells = &plan.populations[*target].first_cell;
             batches(generator).for_each_init(Vec::new, |made, items| {
-                simd.dispatch(
+                vectorised(
                     #[inline(always)]
                     || {
                         for item in items {

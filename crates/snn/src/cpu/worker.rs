@@ -2,10 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use quadriga_snn_kernels::drive::Feed;
 use quadriga_snn_kernels::generate::row;
 use quadriga_snn_kernels::handler::Contest;
-use quadriga_snn_kernels::impact::{Entry, Partition};
+use quadriga_snn_kernels::impact::{ADD_WIDE, Entry, Partition};
 use quadriga_snn_kernels::layout::{Clock, Header, Layout, Run, Shape, Spike};
 use quadriga_snn_kernels::memory::{Host, Memory};
 use quadriga_snn_kernels::models::dispatch;
@@ -13,9 +12,11 @@ use quadriga_snn_kernels::plasticity::{self, Incoming, additive, trace};
 use quadriga_snn_kernels::record::Record;
 use quadriga_snn_kernels::team::Alone;
 
+use super::drive::drive;
 use super::exchange::Exchange;
 use super::neurons::{Update, set_bits};
 use super::rows::{Rows, SharedEntry};
+use super::vectorised;
 use crate::engine::{Batch, LOG_LIMIT};
 
 pub struct Worker<'a> {
@@ -57,16 +58,6 @@ impl plasticity::Rows for OwnRows<'_> {
 
 type Own<'a> = Partition<'a, Host<'a>, Host<'a>>;
 
-/// Runs `work` in a function of its own, compiled for this CPU's vector instructions.
-macro_rules! vectorised {
-    ($work:expr) => {
-        pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || $work,
-        )
-    };
-}
-
 impl Worker<'_> {
     fn own(&mut self) -> Own<'_> {
         Partition { layout: self.layout, hot: Host::new(self.hot), cold: Host::new(self.cold) }
@@ -79,17 +70,23 @@ impl Worker<'_> {
         let (mut clock, mut part) = (batch.clock, Part::default());
         let (mut spikes, mut learners, mut logged) = (Vec::new(), Vec::new(), 0);
         for number in 1.. {
-            let window = clock.window(layout, batch.steps);
+            let window = clock.window::<true>(layout, batch.steps);
             if window == 0 || logged > LOG_LIMIT as usize {
                 break;
             }
             if header.feeds.len > 0 {
-                vectorised!(drive(&self.own(), &header, &clock, window));
+                vectorised(
+                    #[inline(always)]
+                    || drive(layout, self.hot, &header, &clock, window),
+                );
             }
             let (mut now, stride) = (clock, if layout.has(Layout::LEARNERS) { 1 } else { window });
             while now.done < clock.done + window {
                 if layout.has(Layout::TRACE) {
-                    vectorised!(arrivals(&self.own(), &header, &now));
+                    vectorised(
+                        #[inline(always)]
+                        || arrivals(&self.own(), &header, &now),
+                    );
                 }
                 for i in 0..header.runs.len {
                     let run = Run::read(self.hot, header.runs.address::<Run>(i));
@@ -106,7 +103,10 @@ impl Worker<'_> {
                     contest.decide(&own, &Alone, (now.slot, now.step()), emit);
                 }
                 for learner in learners.drain(..) {
-                    vectorised!(learner.train(&own, &rows, &Alone, now.step()));
+                    vectorised(
+                        #[inline(always)]
+                        || learner.train(&own, &rows, &Alone, now.step()),
+                    );
                 }
                 now = now.after(layout, stride);
             }
@@ -139,25 +139,6 @@ impl Worker<'_> {
 }
 
 #[inline(always)]
-fn drive(own: &Own, header: &Header, clock: &Clock, steps: u32) {
-    for i in 0..header.feeds.len {
-        let feed: Feed = own.hot.record(header.feeds.address::<Feed>(i));
-        for offset in 0..steps {
-            let slot_start = own.layout.slot_after(clock.slot, offset) * own.layout.slot_words;
-            let step = clock.step() + u64::from(offset);
-            // Drawn first for all quads, so that they are drawn as vectors.
-            let mut random = [[0; 4]; 32];
-            for (quad, random) in (0..).zip(&mut random) {
-                *random = feed.random(quad, step);
-            }
-            for (quad, random) in (0..feed.quads).zip(random) {
-                feed.add(own.hot, quad, slot_start, random);
-            }
-        }
-    }
-}
-
-#[inline(always)]
 fn arrivals(own: &Own, header: &Header, clock: &Clock) {
     let marks = own.cold.skip(header.due.at + clock.slot * header.due.len);
     for word in (0..header.due.len).step_by(4).filter(|&word| marks.get_quad(word) != [0; 4]) {
@@ -169,10 +150,11 @@ fn arrivals(own: &Own, header: &Header, clock: &Clock) {
     }
 }
 
-fn deliver(own: &Own, rows: OwnRows, spikes: &[Spike], clock: &Clock) {
+#[inline(never)]
+fn deliver(general: &Own, rows: OwnRows, spikes: &[Spike], clock: &Clock) {
     // A copy, which the compiler can keep in registers past the stores to the ring.
-    let layout = *own.layout;
-    let own = Partition { layout: &layout, ..*own };
+    let layout = *general.layout;
+    let own = Partition { layout: &layout, ..*general };
     for spikes in spikes.chunks(16) {
         // Touching each row first lets their cache misses overlap.
         for spike in spikes {
@@ -186,14 +168,22 @@ fn deliver(own: &Own, rows: OwnRows, spikes: &[Spike], clock: &Clock) {
             let offset = spike.offset(clock);
             let (slot, step) = (layout.slot_after(clock.slot, offset), clock.step() + u64::from(offset));
             for [place, payload] in rows.of(spike.source()) {
-                own.apply::<true>(
-                    Entry { place: place.load(Relaxed), payload: payload.load(Relaxed) },
-                    slot,
-                    step,
-                );
+                let entry = Entry { place: place.load(Relaxed), payload: payload.load(Relaxed) };
+                if entry.place < ADD_WIDE {
+                    own.apply::<false>(entry, slot, step);
+                } else {
+                    apply_rare(general, entry, slot, step);
+                }
             }
         }
     }
+}
+
+/// Out of line, which keeps the loop over plain entries tight.
+#[cold]
+#[inline(never)]
+fn apply_rare(own: &Own, entry: Entry, slot: u32, step: u64) {
+    own.apply::<true>(entry, slot, step)
 }
 
 fn add_up(own: &Own, header: &Header, rows: &OwnRows, clock: &Clock) {

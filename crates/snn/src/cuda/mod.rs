@@ -57,7 +57,7 @@ pub struct Cuda {
     /// The starts of the inputs, then the inputs.
     inputs: Buffer<u32>,
     samples: Buffer<u32>,
-    group_shift: u32,
+    group_shifts: [u32; 2],
     epoch: u32,
     batch: Option<Batch>,
 }
@@ -107,7 +107,8 @@ impl Cuda {
             results,
             inputs: gpu.alloc(0)?,
             samples: gpu.alloc(0)?,
-            group_shift: usual_row.div_ceil(3).clamp(1, 32).next_power_of_two().ilog2(),
+            group_shifts: [usual_row.div_ceil(3).clamp(1, 32), (2 * usual_row).max(32)]
+                .map(|group| group.next_power_of_two().ilog2().min(plan.threads.trailing_zeros())),
             epoch: FIRST_EPOCH,
             batch: None,
             stream,
@@ -159,8 +160,7 @@ impl Engine for Cuda {
             steps: batch.steps,
             log_limit: LOG_LIMIT,
             epoch: self.epoch,
-            group_shift: self.group_shift,
-            unused: 0,
+            group_shifts: self.group_shifts,
         };
         self.batch = Some(batch);
         // SAFETY: every address that the kernel follows was made by the planner for these arenas, and

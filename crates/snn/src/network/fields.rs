@@ -39,6 +39,7 @@ pub struct ModelInfo {
     pub learns: bool,
     pub(crate) id: u32,
     pub(crate) lean: bool,
+    pub(crate) lag: u32,
     pub(crate) state_words: u32,
     pub(crate) constants: Vec<Slot>,
     pub(crate) prepare: fn(&Words, &Setting) -> Result<Words, Invalid>,
@@ -72,6 +73,7 @@ impl Visitor for Describe {
             learns: M::LEARNS,
             id: self.0,
             lean: is_lean::<M>(),
+            lag: M::LAG,
             state_words: M::State::WORDS,
             constants: slots_of::<M::Constants>(),
             prepare: |parameters, setting| {

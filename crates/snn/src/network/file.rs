@@ -7,6 +7,7 @@ use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Network, TextFile};
+use crate::error::ensure;
 use crate::{Error, Result};
 
 /// The `schema` of the files that we write.
@@ -49,6 +50,7 @@ impl<'de> Deserialize<'de> for Ignored {
 impl Network {
     /// Parses the text of a network file. [`Self::check`] is left to the caller, or to a simulation.
     pub fn from_json(text: &str) -> Result<Self> {
+        ensure!(text.trim_start().starts_with('{'), "not a JSON network", "it does not start with {{");
         // Tracking the path costs time, so only a failure pays for it.
         let mut network: Self = serde_json::from_str(text).map_err(|error| {
             match serde_path_to_error::deserialize::<_, Self>(&mut serde_json::Deserializer::from_str(text)) {

@@ -78,7 +78,8 @@ impl Background {
         Ok(all)
     }
 
-    fn is_shared(&self) -> bool {
+    /// Whether all its neurons have one table.
+    pub fn is_shared(&self) -> bool {
         self.rate.iter().chain([&self.weight]).all(|values| matches!(values, Resolved::Shared(_)))
     }
 

@@ -31,6 +31,8 @@ pub struct Landing {
     /// The factor that takes its weight to fixed point.
     pub scale: f32,
     pub delay: u32,
+    /// The steps after its arrival that the target's model takes an impact.
+    pub lag: u32,
     /// A cell that counts its impacts beside, for forcing and blocking.
     pub mark: Option<u32>,
 }
@@ -48,18 +50,19 @@ impl Landings<'_> {
     pub fn of(&self, i: usize) -> Landing {
         let (seat, shape) = (self.placed.seat(self.lists.pairs.target[i]), &self.placed.shape);
         let (cells, delay) = (self.placed.cells(seat), self.lists.delay.bits(i) as u32);
+        let lag = self.placed.model.lag;
         match self.lists.output.bits(i) as usize {
             BLOCKING => {
                 let mark = cells + shape.blocked + seat.lane;
                 let cell = mark + (1 + self.mailboxes[i]) * TILE;
-                Landing { seat, cell, action: POST, scale: 1.0, delay, mark: Some(mark) }
+                Landing { seat, cell, action: POST, scale: 1.0, delay, lag, mark: Some(mark) }
             }
             output => {
                 let sum = self.placed.sums()[output];
                 let (action, width) = if sum.is_wide() { (ADD_WIDE, 2) } else { (ADD, 1) };
                 let mark = (self.forces && output == 0).then(|| cells + shape.forced + seat.lane);
                 let cell = cells + sum.row + width * seat.lane;
-                Landing { seat, cell, action, scale: 1.0 / sum.unit.abs(), delay, mark }
+                Landing { seat, cell, action, scale: 1.0 / sum.unit.abs(), delay, lag, mark }
             }
         }
     }
@@ -87,14 +90,18 @@ impl Entries {
     /// Adds the entry that counts the impacts of a synapse, if it has one.
     pub fn mark(&mut self, source: u32, landing: &Landing) {
         if let Some(mark) = landing.mark {
-            self.count(source, landing.seat.partition, delayed(&self.layout, mark, landing.delay));
+            self.count(
+                source,
+                landing.seat.partition,
+                delayed(&self.layout, mark, landing.delay + landing.lag),
+            );
         }
     }
 
     /// Adds the entries of a synapse that sends its weight at once, and gives the rank of the one that holds it.
     pub fn transmit(&mut self, source: u32, landing: &Landing, weight: f32) -> u32 {
         self.mark(source, landing);
-        let place = landing.action | delayed(&self.layout, landing.cell, landing.delay);
+        let place = landing.action | delayed(&self.layout, landing.cell, landing.delay + landing.lag);
         self.push(
             source,
             landing.seat.partition,
@@ -130,6 +137,8 @@ impl Entries {
                         action: if sum.is_wide() { ADD_WIDE } else { ADD },
                         scale: 1.0 / sum.unit.abs(),
                         forced: if forces && output == 0 { placed.shape.forced } else { NONE },
+                        lag: placed.model.lag,
+                        unused: 0,
                     };
                     image.generators.push((generator, wired.post));
                     None

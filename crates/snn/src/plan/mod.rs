@@ -41,7 +41,7 @@ pub struct Plan {
     /// For each projection with a rule, where its synapses are.
     plastic: Vec<Option<Seats>>,
     pub headers: Vec<Header>,
-    /// Whether it needs no learning, handler, blocking or heavy model.
+    /// Whether the lean kernels can run it.
     pub lean: bool,
     /// The threads of a GPU block.
     pub threads: u32,
@@ -102,6 +102,7 @@ impl Plan {
             listed: Vec::new(),
             generators: Vec::new(),
         };
+        plan.lean &= drives.iter().all(Background::is_shared);
         let cursors = plastic::make_room(&mut plan, &mut image, &wired);
         neurons::write(network, &mut plan, &mut image)?;
         background::write_drives(&mut plan, &mut image, &drives);

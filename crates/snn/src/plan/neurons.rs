@@ -1,9 +1,11 @@
 //! Writing each population's state and constants, and the tables that lead to them.
 
+use quadriga_snn_kernels::gpu::FullOnChip;
 use quadriga_snn_kernels::layout::{Layout, Run, Shape, Table};
 use quadriga_snn_kernels::memory::{Column, Host, Memory, TILE, varied_row};
 use quadriga_snn_kernels::plasticity::Learner;
 use quadriga_snn_kernels::record::{FieldType, MAX_WORDS, Record, Sink};
+use simt::Kernel;
 
 use super::{Image, Placed, Plan};
 use crate::network::fields::{Words, read_bits};
@@ -77,6 +79,7 @@ pub(super) fn write(network: &Network, plan: &mut Plan, image: &mut Image) -> Re
         let (model, constants) = (placed.model, Constants::new(network, population, placed)?);
         let first = constants.of(0)?;
         let varied = constants.varied(&first)?;
+        plan.lean &= varied == 0;
         let shape =
             Shape { varied, state_step: (model.state_words + varied.count_ones()) * TILE, ..placed.shape };
         let words = model.constants.iter().map(|slot| slot.ty.words() as usize).sum();
@@ -118,6 +121,9 @@ pub(super) fn write(network: &Network, plan: &mut Plan, image: &mut Image) -> Re
                 );
             }
         }
+    }
+    if !plan.lean {
+        plan.threads = plan.threads.min(FullOnChip::MAX_THREADS);
     }
     for ((hot, header), runs) in image.hot.iter_mut().zip(&mut plan.headers).zip(runs) {
         let neurons: u32 = runs.iter().map(|(run, shape)| run.tiles * shape.extent.fill).sum();

@@ -18,7 +18,7 @@ const HEAVY_COST: f64 = 4.0;
 /// A plastic synapse, in static ones.
 const PLASTIC_COST: f64 = 16.0;
 /// Up to this many lean updates a window, one GPU block is faster than an exchange between several.
-const ONE_BLOCK_UPDATES: f64 = 6000.0;
+const ONE_BLOCK_UPDATES: f64 = 2500.0;
 /// The same for synapses.
 const ONE_BLOCK_SYNAPSES: f64 = 1e6;
 /// The lean updates a window that make another CPU thread worth its exchange.
@@ -113,7 +113,9 @@ pub(super) fn place(
     let mut layout = timing(network, wired, &models);
     let lean = models.iter().all(|model| model.lean)
         && network.handlers.is_empty()
-        && wired.iter().all(|wired| wired.projection.rule == Rule::Static);
+        && network.record.state.is_empty()
+        && wired.iter().all(|wired| wired.projection.rule == Rule::Static)
+        && precision.formats.iter().flatten().flatten().all(|format| !format.wide);
 
     let mut incoming = vec![Vec::new(); models.len()];
     wired.iter().for_each(|wired| incoming[wired.post].push(wired));
@@ -176,7 +178,7 @@ pub(super) fn place(
     let busy = (tiles.div_ceil(partitions) * TILE).max((synapses / f64::from(partitions) / 32.0) as u32);
     let threads = match device {
         Device::Cpu => TILE,
-        Device::Gpu(_) => busy.max(partitions).clamp(64, if lean { 1024 } else { 512 }).next_power_of_two(),
+        Device::Gpu(_) => busy.max(partitions).clamp(64, 1024).next_power_of_two(),
     };
     Ok(Plan {
         layout,
@@ -197,7 +199,12 @@ pub(super) fn place(
 /// The part of the layout that delays and rules decide.
 fn timing(network: &Network, wired: &[Wired], models: &[&ModelInfo]) -> Layout {
     let has = |rule| wired.iter().any(|wired| wired.projection.rule == rule);
-    let delays: Vec<_> = wired.iter().filter_map(Wired::delays).collect();
+    let delays = wired.iter().filter_map(|wired| {
+        let ((min, max), lag) = (wired.delays()?, models[wired.post].lag);
+        // A trace synapse acts on arrival, however late its target does.
+        Some((if wired.projection.rule == Rule::Trace { min } else { min + lag }, max + lag))
+    });
+    let delays: Vec<_> = delays.collect();
     // These act on a spike in the step that sends it.
     let at_once = has(Rule::Resource) || has(Rule::Additive) || !network.handlers.is_empty();
     let window = if at_once { 1 } else { delays.iter().map(|delays| delays.0).fold(MAX_WINDOW, u32::min) };

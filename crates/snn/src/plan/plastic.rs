@@ -259,7 +259,11 @@ fn trace_writer(plan: &Plan, wired: &Wired, fields: &Fields, dt: f64) -> impl Fn
         };
         site.cold.put(
             site.at,
-            &trace::Synapse { state, parameters, place: site.landing.action | site.landing.cell },
+            &trace::Synapse {
+                state,
+                parameters,
+                place: site.landing.action | delayed(&plan.layout, site.landing.cell, site.landing.lag),
+            },
         );
         let number = (site.at - plan.headers[partition as usize].synapses) / SYNAPSE_WORDS;
         let place = MARK_DUE | wrapped(site.landing.delay, plan.layout.slots);

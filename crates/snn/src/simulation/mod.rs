@@ -19,7 +19,7 @@ use crate::plan::{ADDITIVE_HORIZON, Inherited, Plan};
 use crate::{Network, Recording, Result};
 
 /// About how long a batch should take: far below a desktop's watchdog, far above a launch.
-const BATCH_TIME: Duration = Duration::from_millis(20);
+const BATCH_TIME: Duration = Duration::from_millis(8);
 const FIRST_BATCH: u32 = 64;
 const LONGEST_BATCH: u32 = 1 << 16;
 /// The most words of samples in a batch.
@@ -200,8 +200,10 @@ impl Simulation {
         let sampled = (BATCH_SAMPLE_WORDS / layout.sample_words.max(1)).max(1);
         let longest = sampled.saturating_mul(layout.sample_every.max(1)).min(LONGEST_BATCH);
         while self.step < end {
-            let (began, steps) =
-                (Instant::now(), (end - self.step).min(self.batch_steps.min(longest).into()));
+            // The batches shrink towards the end, because nothing hides the filing of the last.
+            let (began, left, usual) =
+                (Instant::now(), end - self.step, u64::from(self.batch_steps.min(longest)));
+            let steps = (left - left / 3).clamp(usual.div_ceil(8), usual).min(left);
             self.schedule.prepare(&self.network.inputs, &self.plan.sources, self.step, self.step + steps);
             let batch = self.schedule.batch(Clock::new(&layout, self.step), steps as u32, &self.sent);
             self.engine.start(batch)?;
@@ -216,7 +218,8 @@ impl Simulation {
             let harvest = unsorted.insert(self.engine.finish()?);
             self.step += u64::from(harvest.steps);
             let fitting = f64::from(harvest.steps) * BATCH_TIME.div_duration_f64(began.elapsed());
-            self.batch_steps = (fitting as u32).clamp(layout.window, self.batch_steps.max(8 * harvest.steps));
+            self.batch_steps = (fitting as u32)
+                .clamp(layout.window, self.batch_steps.max(8 * harvest.steps).max(layout.window));
             report(self.step)?;
         }
         Ok(())

@@ -14,13 +14,13 @@ fn a_conductance_follows_a_fine_integration_and_never_overshoots() {
         network.add_input("x", 1).spikes = spiking_at(&[0]);
         network.connect("x", "n", Connector::OneToOne).set("weight", weight).set("output_type", output);
         network.add_probe("n", "potential");
-        run(&network, &Device::Cpu, 101).recording().traces[0].values().to_f64()
+        run(&network, &Device::Cpu, 102).recording().traces[0].values().to_f64()
     };
     let (mut v, mut g, h) = (-60.0, 3.0, 1e-5);
     for _ in 0..1_000_000 {
         (v, g) = (v + h * (-60.0 - v + g * (0.0 - v)) / 20.0, g - h * g / 5.0);
     }
-    assert!((potential(3.0, OutputType::Excitatory)[100] - v).abs() < 2e-3);
+    assert!((potential(3.0, OutputType::Excitatory)[101] - v).abs() < 2e-3);
     let shunted = potential(1e5, OutputType::InhibitoryConductance);
     assert!(shunted.iter().all(|v| (-80.001..=-60.0).contains(v)) && shunted[100] < -79.9);
 }

@@ -294,7 +294,10 @@ fn leaky(n: &mut Fields, impacts: &[(u8, f64)], dt: f64, margin: &mut f64) -> bo
             v += sign * sum(impacts, output);
             continue;
         };
-        let (g, b) = (n[current] + sum(impacts, output), (-dt / tau_current).exp());
+        // An impact lands at the end of its step, so it counts from the next.
+        let landed =
+            n.insert(["landed excitation", "landed inhibition"][output as usize], sum(impacts, output));
+        let (g, b) = (n[current] + landed.unwrap_or(0.0), (-dt / tau_current).exp());
         v += sign * g * tau_current / (tau_current - tau) * (b - a);
         n.insert(current, g * b);
     }

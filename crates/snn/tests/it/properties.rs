@@ -59,7 +59,7 @@ const RANGES: &[(&str, f64, f64)] = &[
     ("resource_drain_coefficient", 1.0, 4.0),
 ];
 
-/// A network that the oracle can run. With `lean` it has only light models and static synapses.
+/// A network that the oracle can run. With `lean`, so can the lean kernels.
 fn random_network(seed: u64, lean: bool) -> Network {
     let (mut network, rng) = (Network::new(seed), &mut StdRng::seed_from_u64(seed));
     network.semantics = *[Semantics::Knp, Semantics::Corrected].choose(rng).unwrap();
@@ -73,7 +73,7 @@ fn random_network(seed: u64, lean: bool) -> Network {
         for &(name, min, max) in
             RANGES.iter().filter(|range| model.fields.iter().any(|field| field.name == range.0))
         {
-            let each = rng.random_bool(0.4);
+            let each = !lean && rng.random_bool(0.4);
             if each {
                 population.set(name, Distribution::uniform(min, max))
             } else {
@@ -138,21 +138,25 @@ fn random_network(seed: u64, lean: bool) -> Network {
     network
 }
 
-/// Also what the oracle lacks: drives, the other models, probes and, unless `lean`, handlers and additive STDP.
+/// Also what the oracle lacks: drives, the other models and, unless `lean`, probes, handlers and additive STDP.
 fn rich_network(seed: u64, lean: bool) -> Network {
     let mut network = random_network(seed, lean);
     network.add_population("noise", "poisson", 20).set("rate", 800.0);
     network.add_population("driven", "izhikevich", 45);
     network.add_population("shunted", "lif_conductance", 33).set("excitatory_reversal", 60.0);
-    network.add_poisson_drive("driven", Distribution::uniform(0.0, 90_000.0), 1.0);
-    network.add_constant_drive("shunted", Distribution::normal(0.2, 0.1));
+    network.add_poisson_drive("driven", 70_000.0, 1.0);
+    network.add_constant_drive("shunted", 0.2);
     network.connect("noise", "shunted", Connector::AllToAll).set("weight", 0.3).set("delay", 4);
     network.connect("driven", "a", Connector::FixedInDegree(3)).set("weight", 0.5).set("delay", 6);
-    // These two cannot share 32 bits.
+    if lean {
+        return network;
+    }
+    network.add_poisson_drive("driven", Distribution::uniform(0.0, 20_000.0), Distribution::normal(0.2, 0.1));
+    // This cannot share 32 bits with the drives.
     network.connect("x", "driven", Connector::FixedInDegree(2)).set("weight", 1e-7).set("delay", 5);
     network.add_probe("a", "potential").every = 6;
     network.add_probe("driven", "recovery").every = 9;
-    if !lean && seed.is_multiple_of(2) {
+    if seed.is_multiple_of(2) {
         network.add_handler("few", HandlerKind::KWtaPerGroup { k: 1, borders: vec![10, 30] }, &["driven"]);
         network.add_handler("busy", HandlerKind::GroupWta { k: 2, borders: vec![3, 6, 9] }, &["x"]);
         network.add_handler("both", HandlerKind::Union, &["few", "busy"]);
@@ -243,7 +247,8 @@ fn check_gpu_equals_cpu(gpu: &Gpu, seeds: std::ops::Range<u64>, steps: u64) {
         let network = rich_network(seed, lean);
         let expected = run(&network, &Device::Cpu, steps);
         assert!(
-            expected.summary().wide_sums > 0 && expected.recording().spikes("driven").unwrap().total() > 0
+            (expected.summary().wide_sums == 0) == lean
+                && expected.recording().spikes("driven").unwrap().total() > 0
         );
         for (device, partitions) in
             [(Device::Gpu(gpu.clone()), 1 + 2 * (seed % 2)), (cramped(gpu), 3 - seed % 3)]

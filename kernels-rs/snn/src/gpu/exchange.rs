@@ -1,7 +1,7 @@
 //! How blocks tell each other their spikes, without a barrier or a fence.
 //!
-//! After each window a block posts a *notice*: the number of its spikes and the first three. The
-//! rest go to its *outbox*. Every 64-bit word of either carries the window's number, so a reader
+//! After each window a block posts a *notice*: the number of its spikes and the first three. All
+//! go to its *outbox*. Every 64-bit word of either carries the window's number, so a reader
 //! polls until it sees that, and no word needs ordering against another. Two sets are used in turn:
 //! a block can only be one window ahead of the slowest, whose notice it needs.
 
@@ -27,13 +27,11 @@ pub struct Exchange<'a> {
     all: Counter<1>,
 }
 
-/// The spikes of one block, as the thread that polls it knows them.
+/// The places of one block's spikes among those of all, as the thread that polls it knows them.
 #[derive(Default)]
 pub struct Heard {
-    count: u32,
-    /// The place of the first among the spikes of all blocks.
     first: u32,
-    spikes: [u32; IN_NOTICE as usize],
+    count: u32,
 }
 
 impl<'a> Exchange<'a> {
@@ -71,10 +69,9 @@ impl<'a> Exchange<'a> {
             if self.is_alone() { (scratch::spikes(), SPIKE_LIST) } else { (scratch::notice(), IN_NOTICE) };
         if place < room {
             list.store(place, spike.0);
-        } else {
-            let at = self.set_of(block::index()) * self.job.outbox_len + place;
-            self.job.outboxes.store_relaxed(at as usize, u64::from(self.epoch) << 32 | u64::from(spike.0));
         }
+        let at = self.set_of(block::index()) * self.job.outbox_len + place;
+        self.job.outboxes.store_relaxed(at as usize, u64::from(self.epoch) << 32 | u64::from(spike.0));
     }
 
     /// Posts the notice, after the barrier that follows the last spike. Gives this block's count.
@@ -110,26 +107,33 @@ impl<'a> Exchange<'a> {
             let half = |word: u64| word as u32 & SPIKE_MASK;
             let count = half(notice[0] >> 31);
             if met && count > 0 {
+                heard = Heard { first: self.all.claim(count), count };
                 let spikes = [half(notice[0]), half(notice[1]), half(notice[1] >> 31)];
-                heard = Heard { count, first: self.all.claim(count), spikes };
-                self.list(&heard, 0);
+                simt::unroll!(for i in 0..3 {
+                    let place = heard.first + i as u32;
+                    if (i as u32) < count && place < SPIKE_LIST {
+                        scratch::spikes().store(place, spikes[i]);
+                    }
+                });
+                self.refer(&heard, heard.first + IN_NOTICE, 0);
             }
         }
         (!block::sync_any(!met)).then(|| (self.all.close(), heard))
     }
 
-    /// Lists this thread's part of the round of spikes that starts with number `from`.
+    /// Lists this thread's part of a later round, which starts with spike number `round`.
     #[inline(always)]
-    pub fn list(&self, heard: &Heard, from: u32) {
-        let outbox = self.set_of(block::thread()) * self.job.outbox_len;
-        for place in heard.first.max(from)..(heard.first + heard.count).min(from + SPIKE_LIST) {
-            let element = match place - heard.first {
-                0 => heard.spikes[0],
-                1 => heard.spikes[1],
-                2 => heard.spikes[2],
-                i => IN_OUTBOX | (outbox + i),
-            };
-            scratch::spikes().store(place - from, element);
+    pub fn list(&self, heard: &Heard, round: u32) {
+        self.refer(heard, heard.first.max(round), round)
+    }
+
+    /// Lists where in their outbox the spikes from number `place` on are.
+    #[inline(always)]
+    fn refer(&self, heard: &Heard, mut place: u32, round: u32) {
+        while place < (heard.first + heard.count).min(round + SPIKE_LIST) {
+            let at = self.set_of(block::thread()) * self.job.outbox_len + place - heard.first;
+            scratch::spikes().store(place - round, IN_OUTBOX | at);
+            place += 1;
         }
     }
 

@@ -1,8 +1,8 @@
 //! The kernels.
 //!
 //! One persistent kernel runs many steps, a block for each partition. It has four instances: the
-//! hot arena is in shared memory or not, and the *lean* ones leave out learning, handlers and the
-//! heavy models, so that they can run twice the threads.
+//! hot arena is in shared memory or not, and the *lean* ones run twice the threads by leaving out
+//! learning, handlers, probes, heavy models, 64-bit sums and parameters that vary by neuron.
 
 mod build;
 mod deliver;
@@ -63,10 +63,8 @@ pub struct Job {
     pub log_limit: u32,
     /// The number of the first window among all that used these notices.
     pub epoch: u32,
-    /// At least `1 << group_shift` threads share a row.
-    pub group_shift: u32,
-    /// Pads it.
-    pub unused: u32,
+    /// The least and the most threads that share a row, as powers of two that divide a block.
+    pub group_shifts: [u32; 2],
 }
 
 /// What came of a launch.

@@ -46,37 +46,44 @@ impl<const FULL: bool, H: Memory> Visitor for (&Update<'_, FULL, H>, Run) {
         let mut constants: M::Constants = shared.record(0);
         while run.tiles > 0 && lane < shape.extent.neurons_from(run.index) {
             let mut column = Column { rows: hot.skip(run.state), lane };
-            if shape.varied != 0 {
+            if FULL && shape.varied != 0 {
+                // Read again, or the compiler works out every row's place before the loop, for all populations.
+                let varied = Shape::varied_in(hot.skip(run.shape));
                 let own = Column { rows: column.rows.skip(M::State::WORDS * TILE), lane };
-                constants = Record::read(&Varied { shared, own, varied: shape.varied }, 0);
+                constants = Record::read(&Varied { shared, own, varied }, 0);
             }
             let mut state = M::State::read(&column, 0);
-            let (mut slot_start, mut done) = (clock.slot * layout.slot_words, clock.done);
+            let (index, knp) = (run.index + lane, layout.has(Layout::KNP));
+            let mut context = Context { step: clock.step(), knp, key: shape.key, index };
+            // A bit for each step in which it spikes.
+            let (mut spikes, mut bit, mut slot_start) = (0u32, 1, clock.slot * layout.slot_words);
             loop {
-                let (index, step) = (run.index + lane, clock.start + u64::from(done));
-                let context = Context { step, knp: layout.has(Layout::KNP), key: shape.key, index };
                 let cells = hot.skip(slot_start + run.cell);
                 shape.take_blocking::<M>(cells, lane, |weight| M::block(&mut state, weight));
-                let spiked = M::step(&mut state, &constants, &shape.take_impacts::<M>(cells, lane), &context);
-                if spiked {
-                    exchange.emit(Spike::new(shape.source + index, done));
-                }
-                if FULL
-                    && (spiked && (M::LEARNS || shape.traced)
-                        || M::wants_training(&state, &constants, &context))
-                {
-                    let (incoming, details) =
-                        (run.incoming + lane * Incoming::WORDS, Learner::details::<M>(lane, spiked));
-                    let learner = Learner { incoming, shape: run.shape, state: run.state, details };
-                    hot.set_record(partition.header().queue + learners.claim(1) * Learner::WORDS, &learner);
-                }
-                done += 1;
-                if done == clock.done + steps {
+                let impacts = shape.take_impacts::<M, FULL>(cells, lane);
+                spikes |= if M::step(&mut state, &constants, &impacts, &context) { bit } else { 0 };
+                bit *= 2;
+                if bit == 1 << steps {
                     break;
                 }
+                context.step += 1;
                 slot_start = wrapped(slot_start + layout.slot_words, layout.ring_words);
             }
             state.write(&mut column, 0);
+            // Where there is learning, this is a single step.
+            let spiked = spikes != 0;
+            if FULL
+                && (spiked && (M::LEARNS || shape.traced) || M::wants_training(&state, &constants, &context))
+            {
+                let (incoming, details) =
+                    (run.incoming + lane * Incoming::WORDS, Learner::details::<M>(lane, spiked));
+                let learner = Learner { incoming, shape: run.shape, state: run.state, details };
+                hot.set_record(partition.header().queue + learners.claim(1) * Learner::WORDS, &learner);
+            }
+            while spikes != 0 {
+                exchange.emit(Spike::new(shape.source + index, clock.done + spikes.trailing_zeros()));
+                spikes &= spikes - 1;
+            }
             run = run.next(&shape);
         }
     }

@@ -2,7 +2,7 @@
 
 use simt::{PtrMut, Shared, block, warp};
 
-use super::deliver::{Round, deliver};
+use super::deliver::deliver;
 use super::exchange::Exchange;
 use super::neurons::Update;
 use super::scratch::{self, Counter, SCRATCH_WORDS, SPIKE_LIST, Threads, by_warp};
@@ -48,41 +48,32 @@ fn run<const FULL: bool, H: Memory>(job: &Job, hot: H) {
     let partition = &Partition { layout, hot, cold: own(job.cold, job.cold_words) };
     scratch::reset_counters();
     block::sync();
-    let header = partition.header();
     let (mut exchange, mut clock) = (Exchange::new(job), job.clock);
     let (mut learners, mut due) = (Counter { before: 0 }, Counter { before: 0 });
-    let mut window = clock.window(layout, job.steps);
-    drive(partition, &header.feeds, &clock, window);
+    let mut window = clock.window::<FULL>(layout, job.steps);
+    drive::<FULL, H>(partition, &clock, window);
     block::sync();
 
     while window > 0 {
-        let input_start = |done: u32| job.input_starts.load_read_only(done as usize);
-        let inputs = if job.input_starts.is_null() {
-            [0, 0]
-        } else {
-            [input_start(clock.done), input_start(clock.done + window)]
-        };
+        let (mut first_input, mut inputs) = (0, 0);
+        if !job.input_starts.is_null() {
+            let starts = job.input_starts.add(clock.done as usize);
+            (first_input, inputs) = (starts.load_read_only(0), starts.load_read_only(window as usize));
+        }
 
         // Learning needs the whole block at each step. Without it a thread runs through the window.
-        let stride = if FULL && layout.has(Layout::LEARNERS) { 1 } else { window };
+        let steps = if FULL && layout.has(Layout::LEARNERS) { 1 } else { window };
         let mut next = clock;
         let own_spikes = loop {
             let now = next;
-            next = now.after(layout, stride);
+            next = now.after(layout, steps);
             if FULL && layout.has(Layout::TRACE) {
                 learn::arrivals(partition, &mut due, &now);
             }
-            let (exchange_now, learners_now) = (&exchange, &learners);
-            Update::<FULL, H> {
-                partition,
-                exchange: exchange_now,
-                learners: learners_now,
-                clock: &now,
-                steps: stride,
-            }
-            .all(&header.runs);
+            Update::<FULL, H> { partition, exchange: &exchange, learners: &learners, clock: &now, steps }
+                .all(&partition.header().runs);
             if FULL {
-                decide(partition, &header.contests, &exchange, &now);
+                decide(partition, &partition.header().contests, &exchange, &now);
             }
             block::sync();
             let own_spikes = (!FULL || next.done == clock.done + window).then(|| exchange.post());
@@ -97,30 +88,36 @@ fn run<const FULL: bool, H: Memory>(job: &Job, hot: H) {
                 break count;
             }
         };
-        if next.samples != clock.samples {
+        if FULL && next.samples != clock.samples {
             sample(job, partition, clock.samples);
         }
 
-        // The next window's drive is drawn while the notices travel.
+        // While the notices travel: the inputs, and the next window's drive.
+        let input = |i: u32, _| Some(job.inputs.load_read_only((first_input + i) as usize));
+        deliver::<FULL, H>(job, partition, &clock, inputs - first_input, input);
         let logged = exchange.gathered();
-        window = if logged > job.log_limit { 0 } else { next.window(layout, job.steps) };
-        drive(partition, &header.feeds, &next, window);
+        window = if logged > job.log_limit { 0 } else { next.window::<FULL>(layout, job.steps) };
+        drive::<FULL, H>(partition, &next, window);
         let Some((spikes, heard)) = exchange.gather(own_spikes) else {
             return report_stall(job);
         };
 
-        let mut round = Round { listed: spikes.min(SPIKE_LIST), logged, inputs };
-        let mut from = 0;
+        let mut round = 0;
         loop {
-            deliver::<FULL, H>(job, partition, &exchange, &clock, round);
+            deliver::<FULL, H>(job, partition, &clock, (spikes - round).min(SPIKE_LIST), |i, leads| {
+                let spike = exchange.spike(i)?;
+                if leads && block::index() == 0 {
+                    job.log.store((logged + round + i) as usize, spike.logged(&clock));
+                }
+                Some(spike)
+            });
             block::sync();
-            from += SPIKE_LIST;
-            if from >= spikes {
+            round += SPIKE_LIST;
+            if round >= spikes {
                 break;
             }
-            exchange.list(&heard, from);
+            exchange.list(&heard, round);
             block::sync();
-            round = Round { listed: (spikes - from).min(SPIKE_LIST), logged: logged + from, inputs: [0, 0] };
         }
         if FULL && layout.has(Layout::ADDITIVE) {
             learn::add_up(job, partition, &clock);
@@ -143,14 +140,17 @@ fn warp_from_last() -> u32 {
 
 /// Adds the drive of `steps` steps to the ring: a warp for each feed and step.
 #[inline(always)]
-fn drive<H: Memory>(partition: &Block<H>, feeds: &Table, clock: &Clock, steps: u32) {
-    for job in by_warp(warp_from_last(), feeds.len * steps) {
-        let (i, offset) = if steps == 1 { (job, 0) } else { (job / steps, job % steps) };
+fn drive<const FULL: bool, H: Memory>(partition: &Block<H>, clock: &Clock, steps: u32) {
+    let feeds = partition.header().feeds;
+    // Each feed has a power of two of jobs, some of them empty, which spares a division.
+    let shift = 32 - (steps.max(1) - 1).leading_zeros();
+    for job in by_warp(warp_from_last(), feeds.len << shift) {
+        let (i, offset) = (job >> shift, job & ((1 << shift) - 1));
         let feed: Feed = partition.hot.record(feeds.address::<Feed>(i));
-        if warp::lane() < feed.quads {
+        if warp::lane() < feed.quads && offset < steps {
             let slot_start = partition.layout.slot_after(clock.slot, offset) * partition.layout.slot_words;
             let random = feed.random(warp::lane(), clock.step() + u64::from(offset));
-            feed.add(partition.hot, warp::lane(), slot_start, random);
+            feed.add::<FULL>(partition.hot, warp::lane(), slot_start, random);
         }
     }
 }

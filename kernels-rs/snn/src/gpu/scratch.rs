@@ -5,7 +5,7 @@ use simt::{Shared, block, warp};
 use crate::team::Team;
 
 /// The spikes that are delivered in one round.
-pub const SPIKE_LIST: u32 = 1024;
+pub const SPIKE_LIST: u32 = 2048;
 /// The due synapses that are shared out evenly; any more stay with the thread that found them.
 pub const DUE_LIST: u32 = 1024;
 
@@ -103,6 +103,11 @@ impl Team for Threads {
             }
         }
         values
+    }
+
+    #[inline(always)]
+    fn count(&self, count: u32) -> u32 {
+        warp::sum(count)
     }
 
     #[inline(always)]

@@ -65,6 +65,7 @@ pub struct LifConductance;
 impl Model for LifConductance {
     const NAME: &'static str = "lif_conductance";
     const ACCEPTS: &'static [OutputType] = &[OutputType::Excitatory, OutputType::InhibitoryConductance];
+    const LAG: u32 = 1;
     type Real = f32;
     type State = State;
     type Parameters = Parameters;

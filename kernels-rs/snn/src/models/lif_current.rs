@@ -55,6 +55,7 @@ pub struct LifCurrent;
 impl Model for LifCurrent {
     const NAME: &'static str = "lif_current";
     const ACCEPTS: &'static [OutputType] = &[OutputType::Excitatory, OutputType::InhibitoryCurrent];
+    const LAG: u32 = 1;
     type Real = f32;
     type State = State;
     type Parameters = Parameters;

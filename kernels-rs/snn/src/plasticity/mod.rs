@@ -76,6 +76,11 @@ impl Learner {
         step: u64,
     ) {
         let incoming: Incoming = partition.cold.record(self.incoming);
+        for at in
+            team.share(incoming.resource + team.size() * SYNAPSE_WORDS, incoming.additive, SYNAPSE_WORDS)
+        {
+            partition.cold.prefetch(at);
+        }
         if self.details & Self::SPIKED != 0 {
             for at in team.share(incoming.trace, incoming.additive, SYNAPSE_WORDS) {
                 trace::on_post_spike(partition.cold, at, step);

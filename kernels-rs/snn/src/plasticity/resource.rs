@@ -164,19 +164,23 @@ pub fn train<H: Memory, C: Memory>(
         note_spike(&mut n, &p, dopamine, t, knp);
         let (status, gain, scale) = (n.isi_status, p.d_h * plasticity(n.stability), shape.training_scale);
         let (mut positive, mut drained, mut counts) = (0, 0, 0);
-        synapses.update(|synapse, stamp, q| {
-            let hit = u32::from(synapse.arrived_lately(stamp, q, t, knp)) * CONTRIBUTED;
-            let s = &mut synapse.state;
-            positive += round_to_i64(s.weight.max(0.0) * scale);
-            s.flags = if status == CONTINUED { s.flags } else { s.flags & !(CONTRIBUTED | HEBBIAN) } | hit;
-            let gains = (status != FORCED) & (s.flags & (CONTRIBUTED | HEBBIAN) == CONTRIBUTED);
-            if status != FORCED {
-                s.resource = s.resource - q.d_u + if gains { gain } else { 0.0 };
-                s.flags |= u32::from(gains) * HEBBIAN;
-                drained += round_to_i64(q.d_u * scale);
-            }
-            counts += 1 << 32 | i64::from(gains);
-        });
+        synapses.update(
+            #[inline(always)]
+            |synapse, stamp, q| {
+                let hit = u32::from(synapse.arrived_lately(stamp, q, t, knp)) * CONTRIBUTED;
+                let s = &mut synapse.state;
+                positive += round_to_i64(s.weight.max(0.0) * scale);
+                s.flags =
+                    if status == CONTINUED { s.flags } else { s.flags & !(CONTRIBUTED | HEBBIAN) } | hit;
+                let gains = (status != FORCED) & (s.flags & (CONTRIBUTED | HEBBIAN) == CONTRIBUTED);
+                if status != FORCED {
+                    s.resource = s.resource - q.d_u + if gains { gain } else { 0.0 };
+                    s.flags |= u32::from(gains) * HEBBIAN;
+                    drained += round_to_i64(q.d_u * scale);
+                }
+                counts += 1 << 32 | i64::from(gains);
+            },
+        );
         let [positive, drained, counts] = team.sum([positive, drained, counts]);
         let freed = drained as f64 / f64::from(scale) - f64::from(counts as u32) * f64::from(gain);
         n.free_synaptic_resource = (f64::from(n.free_synaptic_resource) + freed) as f32;
@@ -189,11 +193,14 @@ pub fn train<H: Memory, C: Memory>(
     if dopamine > 0.0 || (dopamine < 0.0 && n.isi_status != FORCED) {
         let in_time = t.wrapping_sub(n.last_spike_step) <= p.dopamine_plasticity_time.into();
         let (gain, mut gainers) = ((dopamine * f64::from(plasticity(n.stability))) as f32, 0);
-        synapses.update(|Synapse { state, .. }, _, _| {
-            let gains = in_time & (state.flags & CONTRIBUTED != 0);
-            state.resource += if gains { gain } else { 0.0 };
-            gainers += i64::from(gains);
-        });
+        synapses.update(
+            #[inline(always)]
+            |Synapse { state, .. }, _, _| {
+                let gains = in_time & (state.flags & CONTRIBUTED != 0);
+                state.resource += if gains { gain } else { 0.0 };
+                gainers += i64::from(gains);
+            },
+        );
         let given = team.sum([gainers])[0] as f64 * f64::from(gain);
         n.free_synaptic_resource = (f64::from(n.free_synaptic_resource) - given) as f32;
         n.stability = stability_after(&n, &p, dopamine, t, knp) as f32;
@@ -202,7 +209,10 @@ pub fn train<H: Memory, C: Memory>(
     if n.overflows(&p, t) {
         let share =
             n.free_synaptic_resource / (synapses.count() + i64::from(p.resource_drain_coefficient)) as f32;
-        synapses.update(|synapse, _, _| synapse.state.resource += share);
+        synapses.update(
+            #[inline(always)]
+            |synapse, _, _| synapse.state.resource += share,
+        );
         n.free_synaptic_resource = 0.0;
     }
 

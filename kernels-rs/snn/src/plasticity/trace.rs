@@ -78,12 +78,11 @@ fn faded(x: f32) -> f32 {
     let halvings = (x * core::f32::consts::LOG2_E).min(100.0);
     let rest = (round_even(halvings) - halvings) * core::f32::consts::LN_2;
     let series = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
-    let series = series.iter().fold(1.0 / 720.0, |sum, &term| fma(sum, rest, term));
-    if halvings < 100.0 {
-        series * f32::from_bits(((127 - round_to_i32(halvings)) as u32) << 23)
-    } else {
-        0.0
-    }
+    let mut sum = 1.0 / 720.0;
+    simt::unroll!(for i in 0..6 {
+        sum = fma(sum, rest, series[i])
+    });
+    if halvings < 100.0 { sum * f32::from_bits(((127 - round_to_i32(halvings)) as u32) << 23) } else { 0.0 }
 }
 
 /// Delivers the spike that reaches plastic synapse `number` in this step, and depresses it.
