@@ -6,6 +6,8 @@ mod whole;
 
 #[cfg(feature = "coalescence")]
 mod coalescence;
+#[cfg(all(feature = "spectrometer", target_os = "linux"))]
+mod ring;
 #[cfg(feature = "sbs")]
 mod sbs;
 #[cfg(feature = "snn")]

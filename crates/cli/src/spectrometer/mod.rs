@@ -3,6 +3,7 @@
 mod bench;
 mod figure;
 mod flags;
+mod ring;
 mod run;
 mod simulate;
 
@@ -19,6 +20,8 @@ use crate::{Failure, Result, Session};
 pub enum Command {
     /// Make spectra of a DADA recording or a live psrdada ring
     Run(flags::Flags),
+    /// Create, fill, drain, inspect or destroy a psrdada ring
+    Ring(ring::Command),
     /// Write a gated test stream with noise, tones, a diode and lost heaps
     Simulate(simulate::Command),
 }
@@ -32,6 +35,7 @@ impl From<Error> for Failure {
 pub fn run(command: Command, session: &Session) -> Result<()> {
     match command {
         Command::Run(flags) => run::run(&flags, session),
+        Command::Ring(command) => ring::run(command, session),
         Command::Simulate(command) => simulate::run(command, session),
     }
 }

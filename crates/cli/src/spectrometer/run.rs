@@ -9,7 +9,7 @@ use quadriga_device::{Device, DeviceChoice};
 use quadriga_spectrometer::input::{Clock, Header, LiveRing, Options, Recording};
 use quadriga_spectrometer::output::{self, Description, Output, Summary};
 use quadriga_spectrometer::ring::{End, Key, Stop, Writer};
-use quadriga_spectrometer::{Config, Ending, Error, Pace, Spectrometer, Totals, run_recording, run_ring};
+use quadriga_spectrometer::{Config, Ending, Pace, Spectrometer, Totals, run_recording, run_ring};
 use serde_json::json;
 
 use super::figure::figure;
@@ -41,7 +41,7 @@ pub fn run(flags: &Flags, session: &Session) -> Result<()> {
 }
 
 fn key(text: &str) -> Result<Key> {
-    Ok(text.parse().map_err(Error::Ring)?)
+    Ok(text.parse()?)
 }
 
 /// Seconds of signal for each second of work, if the header gives the sampling rate.
@@ -142,7 +142,7 @@ impl<'a> Job<'a> {
                         "ring {key} cannot be both the input and the output"
                     )));
                 }
-                Ok(Destination::Ring(Box::new(Writer::open(key, self.stop.clone()).map_err(Error::Ring)?)))
+                Ok(Destination::Ring(Box::new(Writer::open(key, self.stop.clone())?)))
             }
             (OutputType::File, Some(path)) => {
                 let real = |path: &Path| path.canonicalize().ok();

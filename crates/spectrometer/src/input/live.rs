@@ -4,7 +4,7 @@ use quadriga_device::{Device, Registration};
 
 use super::Header;
 use crate::error::Result;
-use crate::ring::{Key, Reader, Stop};
+use crate::ring::{Key, Next, Reader, Stop};
 
 /// A ring's reader, with the ring's blocks page-locked so that a GPU copies straight from them.
 pub struct LiveRing {
@@ -43,11 +43,28 @@ impl LiveRing {
 
     /// Waits for an observation. If an earlier reader took some of it, OBS_OFFSET counts that too.
     pub fn header(&mut self) -> Result<Header> {
-        let header = Header::new(format!("ring {}", self.key), &self.reader.header()?);
+        let block = self.reader.header()?;
+        let whole = Header::new(format!("ring {}", self.key), &block);
+        // A header may be shorter than its block, and psrdada supplies a size that it does not state.
+        let header = match whole.integer("HDR_SIZE")? {
+            None => whole.with_value("HDR_SIZE", block.len()),
+            Some(size) if size <= block.len() as u64 => Header::new(whole.name(), &block[..size as usize]),
+            Some(size) => {
+                let room = block.len();
+                return Err(
+                    whole.invalid(format!("HDR_SIZE is {size}, but the ring's header blocks hold {room}"))
+                );
+            }
+        };
         Ok(match self.reader.position() {
             0 => header,
             taken => header
                 .with_value("OBS_OFFSET", header.integer("OBS_OFFSET")?.unwrap_or(0).saturating_add(taken)),
         })
+    }
+
+    /// As [`Reader::next_block`].
+    pub fn next_block(&mut self) -> Result<Next<'_>> {
+        Ok(self.reader.next_block()?)
     }
 }

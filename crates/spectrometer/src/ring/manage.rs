@@ -4,9 +4,11 @@ use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use quadriga_common::host_memory;
+
 use super::control::{Control, MAX_READERS, TRANSFERS, lane, place};
 use super::queue::{Queue, check_is_data_key};
-use super::system::{self, Segment, Semaphores};
+use super::system::{Segment, Semaphores};
 use super::{Error, Key, Result};
 
 const HEADER_BLOCKS: usize = 8;
@@ -39,7 +41,7 @@ impl Shape {
         let Self { blocks, block_bytes, header_bytes, readers } = self;
         let total =
             blocks.saturating_mul(block_bytes).saturating_add(header_bytes.saturating_mul(HEADER_BLOCKS));
-        let memory = system::memory_bytes();
+        let memory = host_memory();
         if !(1..=MAX_BLOCKS).contains(&blocks) {
             Err(format!("it can have 1 to {MAX_BLOCKS} blocks, not {blocks}"))
         } else if !(1..=MAX_READERS).contains(&readers) {

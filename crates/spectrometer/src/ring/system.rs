@@ -20,12 +20,6 @@ pub fn is_removed(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EIDRM | libc::EINVAL))
 }
 
-/// The machine's memory.
-pub fn memory_bytes() -> u64 {
-    // SAFETY: `sysconf` takes no pointers.
-    unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 }
-}
-
 /// A segment of shared memory.
 #[derive(Clone, Copy)]
 pub struct Segment(c_int);

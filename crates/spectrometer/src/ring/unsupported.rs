@@ -14,10 +14,6 @@ pub fn is_removed(_: &io::Error) -> bool {
     false
 }
 
-pub fn memory_bytes() -> u64 {
-    u64::MAX
-}
-
 #[derive(Clone, Copy)]
 pub enum Segment {}
 
