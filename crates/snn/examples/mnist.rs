@@ -9,7 +9,7 @@
 //! numpy.save("images.npy", images[order]); numpy.save("labels.npy", labels[order])
 //! ```
 //!
-//! `cargo run --release --example mnist images.npy labels.npy`
+//! `cargo run --release -p quadriga-snn --example mnist images.npy labels.npy`
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -27,13 +27,21 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let (train, test) = labels.split_at(labels.len() * 4 / 5);
     let device = DeviceChoice::Auto.open()?;
-    for semantics in [Semantics::Knp, Semantics::Corrected] {
-        let network = mnist::network(pixels.clone(), train, semantics, 1);
-        let steps = network.steps;
-        let mut simulation = Simulation::new(network, &device)?;
-        simulation.run(steps)?;
+    // Learning raises each column's threshold. A fault in KNP clears that once learning stops, which
+    // happens to help: fewer new digits go unanswered.
+    for (name, semantics, clear_thresholds) in [
+        ("knp", Semantics::Knp, false),
+        ("corrected", Semantics::Corrected, false),
+        ("corrected, thresholds cleared", Semantics::Corrected, true),
+    ] {
+        let mut simulation = Simulation::new(mnist::network(pixels.clone(), train, semantics, 1), &device)?;
+        simulation.run(train.len() as u64 * mnist::STEPS_PER_IMAGE)?;
+        if clear_thresholds {
+            simulation.set_neuron_values("columns", "additional_threshold", 0.0)?;
+        }
+        simulation.run(test.len() as u64 * mnist::STEPS_PER_IMAGE)?;
         let accuracy = mnist::accuracy(simulation.recording(), train.len(), test)?;
-        println!("{semantics:?}: {:.1}% of {} new digits", 100.0 * accuracy, test.len());
+        println!("{name}: {:.1}% of {} new digits", 100.0 * accuracy, test.len());
     }
     Ok(())
 }
