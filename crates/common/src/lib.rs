@@ -20,7 +20,7 @@ mod progress;
 mod text;
 
 pub use error::FileError;
-pub use memory::host_memory;
+pub use memory::{host_memory, prefer_huge_pages};
 pub use output::{OutputFile, write_file};
 pub use progress::{Cancelled, Progress, Update};
 pub use text::read_text;
