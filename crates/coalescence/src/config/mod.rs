@@ -1,0 +1,323 @@
+//! rustcoalescence's RON configuration, with a few keys of our own.
+
+mod algorithm;
+mod reporter;
+mod scenario;
+
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+
+use algorithm::AlgorithmKey;
+pub(crate) use algorithm::Partitioning;
+pub use reporter::Reporters;
+pub(crate) use reporter::{Metacommunity, Reporter};
+use ron::extensions::Extensions;
+use scenario::ScenarioKey;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Range;
+use crate::scenario::one;
+use crate::{Error, Lineage, Model, Protracted, Raster, Result, Sampling};
+
+/// The longest configuration, which is room for a list of ten million lineages.
+const MOST_BYTES: u64 = 1 << 30;
+
+/// A configuration that has been read. Its paths no longer depend on where the file was.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename = "Simulate", deny_unknown_fields)]
+pub struct Config {
+    pub(crate) speciation: f64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) speciation_rates: Vec<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) protracted: Option<Protracted>,
+    #[serde(default)]
+    pub(crate) rng: Option<Rng>,
+    scenario: ScenarioKey,
+    #[serde(default, deserialize_with = "algorithm::with_optional_brackets")]
+    pub(crate) algorithm: AlgorithmKey,
+    #[serde(default)]
+    pub(crate) partitioning: Partitioning,
+    #[serde(default)]
+    pub(crate) pause: Option<Pause>,
+    #[serde(default)]
+    pub(crate) log: Option<Log>,
+    #[serde(default)]
+    pub(crate) reporters: Reporters,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) checkpoint: Option<PathBuf>,
+    #[serde(default)]
+    pub(crate) sample: Sample,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Rng {
+    Seed(u64),
+    Entropy,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Sample {
+    #[serde(default = "one")]
+    percentage: f64,
+    #[serde(default)]
+    mask: Option<PathBuf>,
+    #[serde(default)]
+    mode: SampleMode,
+    #[serde(default)]
+    origin: Origin,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+enum Origin {
+    #[default]
+    Habitat,
+    List(Vec<Lineage>),
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+enum SampleMode {
+    #[default]
+    Genesis,
+    Resume,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Pause {
+    pub before: f64,
+    pub config: PathBuf,
+    #[serde(default)]
+    destiny: Option<Destiny>,
+    #[serde(default)]
+    mode: Option<PauseMode>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+enum Destiny {
+    List,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+enum PauseMode {
+    Resume,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename = "EventLog", deny_unknown_fields)]
+pub(crate) struct Log {
+    pub directory: PathBuf,
+    #[serde(default = "a_million")]
+    pub capacity: NonZeroU64,
+}
+
+fn a_million() -> NonZeroU64 {
+    const { NonZeroU64::new(1_000_000).unwrap() }
+}
+
+/// The configuration of a replay of event logs.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Replay {
+    pub(crate) log: Segments,
+    #[serde(default)]
+    pub(crate) mode: ReplayMode,
+    #[serde(default)]
+    pub(crate) reporters: Reporters,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename = "EventLog", deny_unknown_fields)]
+pub(crate) struct Segments {
+    pub segments: Vec<String>,
+    #[serde(default, rename = "capacity")]
+    _capacity: Option<NonZeroU64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub(crate) enum ReplayMode {
+    #[default]
+    Strict,
+    WarnOnly,
+}
+
+fn dialect() -> ron::Options {
+    ron::Options::default().with_default_extension(
+        Extensions::IMPLICIT_SOME | Extensions::UNWRAP_NEWTYPES | Extensions::UNWRAP_VARIANT_NEWTYPES,
+    )
+}
+
+/// What to do instead of using a variant of rustcoalescence's that is not here.
+fn advice(variant: &str, within: Option<&str>) -> Option<&'static str> {
+    Some(match (variant, within) {
+        ("Sponge" | "State" | "StateElseSponge", _) => "use Seed or Entropy",
+        ("Bincode", _) => "use List",
+        ("FixUp" | "Restart", _) => "use Resume",
+        ("Tree", _) => "the library returns the tree as a Genealogy",
+        ("Resume", Some("OutputMode")) => {
+            "use Create; a run resumed from its checkpoint writes the whole table"
+        }
+        _ => return None,
+    })
+}
+
+fn explain(error: &ron::Error) -> String {
+    match error {
+        ron::Error::NoSuchEnumVariant { found, outer, .. }
+            if let Some(advice) = advice(found, outer.as_deref()) =>
+        {
+            format!("{found} is not supported: {advice}")
+        }
+        ron::Error::Eof => "the text is cut off".to_owned(),
+        error => error.to_string(),
+    }
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    let located = |key: &str, error: ron::error::SpannedError| {
+        let (at, key) = (
+            error.span.start,
+            if key == "." || key == "?" { "configuration" } else { key.trim_end_matches(".?") },
+        );
+        Error::invalid(key, format!("{} (line {}, column {})", explain(&error.code), at.line, at.col))
+    };
+    let mut reader =
+        ron::Deserializer::from_str_with_options(text, &dialect()).map_err(|error| located(".", error))?;
+    match serde_path_to_error::deserialize(&mut reader) {
+        Ok(value) => reader.end().map(|()| value).map_err(|error| located(".", reader.span_error(error))),
+        Err(error) => Err(located(&error.path().to_string(), reader.span_error(error.into_inner()))),
+    }
+}
+
+pub(crate) fn print(value: &impl Serialize) -> Result<String> {
+    let style = ron::ser::PrettyConfig::new().struct_names(true).depth_limit(3);
+    dialect().to_string_pretty(value, style).map_err(|error| Error::invalid("configuration", error))
+}
+
+/// The text of a configuration file and its folder.
+fn read(path: &Path) -> Result<(String, &Path)> {
+    Ok((quadriga_common::read_text(path, MOST_BYTES)?, path.parent().unwrap_or(Path::new(""))))
+}
+
+impl Config {
+    /// Reads a file. Paths in it are relative to its folder.
+    pub fn read(path: &Path) -> Result<Self> {
+        let (text, folder) = read(path)?;
+        Self::parse(&text, folder).map_err(|error| Error::input(path, error))
+    }
+
+    /// Parses RON text, whose paths are relative to `folder`.
+    pub fn parse(text: &str, folder: &Path) -> Result<Self> {
+        let mut config: Self = parse(text)?;
+        config.paths().for_each(|path| *path = folder.join(&*path));
+        Range::PositiveUnit.check("speciation", config.speciation)?;
+        Ok(config)
+    }
+
+    /// The threads that `partitioning` asks for.
+    pub fn threads(&self) -> Option<usize> {
+        if let Partitioning::Threads { threads, .. } = self.partitioning {
+            Some(threads.get().into())
+        } else {
+            None
+        }
+    }
+
+    /// Loads the maps and draws the sample.
+    pub fn model(&self) -> Result<Model> {
+        let sampling = self.sample.load()?;
+        Model::new(self.scenario.load()?, &sampling)
+    }
+
+    /// The files that are read.
+    pub(crate) fn inputs(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.scenario.paths().into_iter().chain(&mut self.sample.mask)
+    }
+
+    fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let (pause, log) = (
+            self.pause.as_mut().map(|pause| &mut pause.config),
+            self.log.as_mut().map(|log| &mut log.directory),
+        );
+        let inputs =
+            self.scenario.paths().into_iter().chain(&mut self.sample.mask).chain(&mut self.checkpoint);
+        inputs.chain(pause).chain(log).chain(self.reporters.paths())
+    }
+
+    /// The text of a file in `folder`. Paths below that are written relative to it, so the folder can move.
+    pub(crate) fn print(mut self, folder: &Path) -> Result<String> {
+        let absolute = |path: &Path| {
+            std::path::absolute(Path::new(".").join(path)).map_err(|error| Error::output(path, error))
+        };
+        let folder = absolute(folder)?;
+        for path in self.paths() {
+            let whole = absolute(path)?;
+            *path = whole.strip_prefix(&folder).unwrap_or(&whole).to_owned();
+        }
+        print(&self)
+    }
+}
+
+impl Replay {
+    /// Reads a file. Paths in it are relative to its folder.
+    pub fn read(path: &Path) -> Result<Self> {
+        let (text, folder) = read(path)?;
+        Self::parse(&text, folder).map_err(|error| Error::input(path, error))
+    }
+
+    /// Parses RON text, whose paths are relative to `folder`.
+    pub fn parse(text: &str, folder: &Path) -> Result<Self> {
+        let mut replay: Self = parse(text)?;
+        replay.reporters.paths().for_each(|path| *path = folder.join(&*path));
+        let literal = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));
+        replay
+            .log
+            .segments
+            .iter_mut()
+            .for_each(|pattern| *pattern = literal.join(&*pattern).to_string_lossy().into_owned());
+        Ok(replay)
+    }
+}
+
+impl Default for Sample {
+    fn default() -> Self {
+        Self { percentage: 1.0, mask: None, mode: SampleMode::Genesis, origin: Origin::Habitat }
+    }
+}
+
+impl Sample {
+    pub fn resuming(lineages: Vec<Lineage>) -> Self {
+        Self { mode: SampleMode::Resume, origin: Origin::List(lineages), ..Self::default() }
+    }
+
+    /// The same sample, whatever folder it is later read in.
+    pub fn anchored(&self) -> Self {
+        Self {
+            mask: self.mask.as_ref().map(|mask| std::path::absolute(mask).unwrap_or_else(|_| mask.clone())),
+            ..self.clone()
+        }
+    }
+
+    fn load(&self) -> Result<Sampling> {
+        let fraction = Range::Unit.check("sample.percentage", self.percentage)?;
+        match (&self.origin, self.mode, &self.mask) {
+            (Origin::Habitat, SampleMode::Genesis, mask) => {
+                Ok(Sampling::Habitat { fraction, mask: mask.as_ref().map(Raster::read).transpose()? })
+            }
+            (Origin::List(lineages), SampleMode::Resume, None) => Ok(Sampling::List(
+                crate::sample::picks(fraction, lineages.len() as u128)
+                    .map(|at| lineages[at as usize])
+                    .collect(),
+            )),
+            (Origin::List(_), SampleMode::Resume, _) => {
+                Err(Error::invalid("sample.mask", "it applies to origin Habitat, not to a List"))
+            }
+            _ => Err(Error::invalid(
+                "sample.mode",
+                "origin Habitat goes with mode Genesis, and origin List with mode Resume",
+            )),
+        }
+    }
+}

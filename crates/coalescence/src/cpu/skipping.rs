@@ -1,0 +1,148 @@
+//! `Auto` on maps whose dispersals nearly all stay in their cell.
+//!
+//! Slots of a cell are interchangeable, so it is enough to know who is in each cell. One with `k`
+//! lineages then changes only by a speciation, a departure, or a dispersal that hits one of the
+//! other `k - 1`, and the events between are never drawn.
+
+use quadriga_coalescence_kernels::lineage::{Ending, Lineage, Tally};
+use quadriga_coalescence_kernels::world::Cell;
+use simt::math::mul_hi_u64;
+use simt::rng::{exponential, philox, uniform_f64};
+
+use super::Watch;
+use crate::job::{Job, Run};
+use crate::state::State;
+
+/// Events between two looks at the watch.
+const STRIDE: u64 = 1 << 16;
+/// Events after which the last lineage is not followed any further.
+const RETIREMENT: u64 = 1 << 12;
+const FAN: usize = 8;
+
+/// Sums over the cells' rates. Each is added up afresh from its children, so none depends on history.
+struct Tree {
+    levels: Vec<Vec<[f64; FAN]>>,
+    total: f64,
+}
+
+impl Tree {
+    fn new(leaves: usize) -> Self {
+        let sizes = std::iter::successors(Some(leaves.div_ceil(FAN)), |&nodes| {
+            (nodes > 1).then(|| nodes.div_ceil(FAN))
+        });
+        Self { levels: sizes.map(|nodes| vec![[0.0; FAN]; nodes]).collect(), total: 0.0 }
+    }
+
+    fn set(&mut self, mut at: usize, mut sum: f64) {
+        for level in &mut self.levels {
+            let node = &mut level[at / FAN];
+            node[at % FAN] = sum;
+            (at, sum) = (
+                at / FAN,
+                ((node[0] + node[4]) + (node[1] + node[5])) + ((node[2] + node[6]) + (node[3] + node[7])),
+            );
+        }
+        self.total = sum;
+    }
+
+    /// The leaf at a fraction of the total. Rounding never leads to an empty one.
+    fn find(&self, fraction: f64) -> usize {
+        let (mut at, mut left) = (0, fraction * self.total);
+        for level in self.levels.iter().rev() {
+            let (mut child, mut before, mut sum) = (0, 0.0, 0.0);
+            for (i, &rate) in level[at].iter().enumerate() {
+                (child, before) = if (rate > 0.0) & (sum <= left) { (i, sum) } else { (child, before) };
+                sum += rate;
+            }
+            (at, left) = (at * FAN + child, left - before);
+        }
+        at
+    }
+}
+
+/// The chances that an event of one of a cell's `k` lineages is a departure, and that it changes anything.
+fn chances(cell: &Cell, k: usize, nu: f64) -> (f64, f64) {
+    let departure = (1.0 - nu) * cell.leave;
+    (
+        departure,
+        nu + departure + (1.0 - nu) * (1.0 - cell.leave) * k.saturating_sub(1) as f64 / f64::from(cell.deme),
+    )
+}
+
+#[inline(always)]
+pub(super) fn advance(job: &Job, run: &Run, state: &mut State, watch: Watch) {
+    let (landscape, nu) = (&*job.model.landscape, run.parameters.speciation);
+    let mut tenants = vec![vec![]; landscape.cells.len()];
+    let mut left = state.live.len();
+    for lineage in state.live.drain(..) {
+        tenants[(lineage.place >> 32) as usize].push(lineage.id);
+    }
+    let mut tree = Tree::new(tenants.len());
+    let update = |tree: &mut Tree, at: usize, k: usize| {
+        tree.set(at, k as f64 * landscape.cells[at].turnover * chances(&landscape.cells[at], k, nu).1)
+    };
+    tenants
+        .iter()
+        .enumerate()
+        .filter(|(_, ids)| !ids.is_empty())
+        .for_each(|(at, ids)| update(&mut tree, at, ids.len()));
+
+    while left > 0 {
+        let step = state.tally.steps;
+        let draw = |block| {
+            let [a, b, c, d] =
+                philox(run.rates.key, [step as u32, (step >> 32) as u32, block, 0]).map(u64::from);
+            (a << 32 | b, c << 32 | d)
+        };
+        let ((wait_and_who, which_cell), (what, whither)) = (draw(0), draw(1));
+        let at = tree.find(uniform_f64(which_cell));
+        let (cell, k) = (&landscape.cells[at], tenants[at].len());
+        let retires = left == 1 && step >= RETIREMENT;
+        let rate = if retires { nu * cell.turnover } else { tree.total };
+        let time = (f64::from_bits(state.clock) + f64::from(exponential(wait_and_who as u32)) / rate)
+            .next_up()
+            .to_bits();
+        if time >= job.stop {
+            break;
+        }
+        (state.clock, state.tally.steps) = (time, step + 1);
+
+        let id = tenants[at].swap_remove(mul_hi_u64(wait_and_who, k as u64) as usize);
+        update(&mut tree, at, k - 1);
+        let (departure, any) = chances(cell, k, nu);
+        let what = uniform_f64(what) * any;
+        // The lineage that it hits, as its cell and its position there.
+        let (target, position) = if what < nu || retires {
+            state.end(id, id, Ending { time, ..Ending::default() });
+            state.tally = state.tally.join(Tally { species: 1, steps: 0, last: time });
+            left -= 1;
+            continue;
+        } else if what < nu + departure || k == 1 {
+            let target = if cell.links == 0 { at } else { cell.neighbour(landscape, whither) as usize };
+            (target, mul_hi_u64(draw(2).0, landscape.cells[target].deme.into()))
+        } else {
+            (at, mul_hi_u64(whither, k as u64 - 1))
+        };
+        if let Some(other) = tenants[target].get_mut(position as usize) {
+            let higher = id.max(*other);
+            *other = id.min(*other);
+            state.end(higher, *other, Ending { time, ..Ending::default() });
+            left -= 1;
+        } else {
+            tenants[target].push(id);
+            update(&mut tree, target, tenants[target].len());
+        }
+        if step % STRIDE == STRIDE - 1 && !watch(left) {
+            break;
+        }
+    }
+    for (cell, ids) in (0u64..).zip(tenants) {
+        state.live.extend((0..).zip(ids).map(|(i, id)| Lineage {
+            place: cell << 32 | i,
+            time: state.clock,
+            step: 0,
+            id,
+            run: 0,
+        }));
+    }
+}

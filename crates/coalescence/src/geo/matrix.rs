@@ -1,0 +1,78 @@
+//! Dispersal weights between the cells of a map.
+
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use super::geotiff::GeoTiff;
+use crate::{Error, Result};
+
+/// The most cells of a map whose matrix is read from a dense file.
+const MOST_DENSE_CELLS: u32 = 1 << 18;
+
+/// A sparse square matrix of weights. Row and column number the child's and the parent's cell, as `y * width + x`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Matrix {
+    cells: u32,
+    entries: Vec<(u32, u32, f64)>,
+}
+
+impl Matrix {
+    /// A matrix from `(row, column, weight)` in any order. Weights of the same pair add up.
+    pub fn new(cells: u32, mut entries: Vec<(u32, u32, f64)>) -> Result<Self> {
+        entries.retain(|entry| entry.2 != 0.0);
+        entries.par_sort_by_key(|&(row, column, _)| (row, column));
+        for &(row, column, weight) in &entries {
+            let fault = if row.max(column) >= cells {
+                format!("is outside {cells} cells")
+            } else if !(weight > 0.0 && weight.is_finite()) {
+                format!("has the weight {weight}, which is not a finite number of at least 0")
+            } else {
+                continue;
+            };
+            return Err(Error::invalid("scenario.dispersal", format!("row {row}, column {column} {fault}")));
+        }
+        Ok(Self { cells, entries })
+    }
+
+    /// Reads a dense matrix from a one-band TIFF, keeping only what is neither zero nor no-data.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let image = GeoTiff::open(path)?;
+        let GeoTiff { width, height, no_data, .. } = image;
+        if width != height || width > MOST_DENSE_CELLS {
+            let reason = format!(
+                "a dispersal matrix is square, with at most {MOST_DENSE_CELLS} rows, and this one is {width} x {height}"
+            );
+            return Err(Error::input(path, reason));
+        }
+        let is_data =
+            |weight: f64| no_data.is_none_or(|none| weight != none && !(none.is_nan() && weight.is_nan()));
+        let parts = image.fold(|entries: &mut Vec<_>, piece| {
+            const RUN: usize = 32;
+            for (y, row) in piece.rows() {
+                for (x, run) in (piece.x..).step_by(RUN).zip(row.chunks(RUN)) {
+                    if run.iter().fold(0, |bits, weight| bits | weight.to_bits()) != 0 {
+                        entries.extend(
+                            (x..)
+                                .zip(run)
+                                .filter(|&(_, &weight)| weight != 0.0 && is_data(weight))
+                                .map(|(x, &weight)| (y, x, weight)),
+                        );
+                    }
+                }
+            }
+        })?;
+        Self::new(width, parts.into_iter().flatten().collect()).map_err(|error| Error::input(path, error))
+    }
+
+    /// Its rows, and so its columns.
+    pub fn cells(&self) -> u32 {
+        self.cells
+    }
+
+    /// The `(row, column, weight)` that are not zero, in order.
+    pub fn entries(&self) -> &[(u32, u32, f64)] {
+        &self.entries
+    }
+}

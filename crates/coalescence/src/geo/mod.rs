@@ -1,0 +1,8 @@
+//! Rasters and dispersal matrices, in memory and from GeoTIFF files.
+
+mod geotiff;
+mod matrix;
+mod raster;
+
+pub use matrix::Matrix;
+pub use raster::{Raster, Transform};

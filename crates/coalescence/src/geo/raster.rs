@@ -1,0 +1,110 @@
+//! A grid of numbers.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::geotiff::GeoTiff;
+use crate::{Error, Result};
+
+/// The most cells in a raster.
+const MOST_CELLS: u64 = 1 << 30;
+
+/// From columns and rows to the coordinates of a map.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transform {
+    /// The outer corner of the first cell.
+    pub origin: [f64; 2],
+    /// The step from one column to the next.
+    pub column: [f64; 2],
+    /// The step from one row to the next.
+    pub row: [f64; 2],
+}
+
+impl Transform {
+    /// The coordinates of a point. The centre of the first cell is at `(0.5, 0.5)`.
+    pub fn at(&self, column: f64, row: f64) -> [f64; 2] {
+        [0, 1].map(|axis| self.origin[axis] + column * self.column[axis] + row * self.row[axis])
+    }
+}
+
+/// A grid of numbers, row by row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Raster {
+    width: u32,
+    height: u32,
+    values: Vec<f64>,
+    /// The value that marks a cell without data. NaN always does.
+    pub no_data: Option<f64>,
+    /// Where it lies on a map.
+    pub transform: Option<Transform>,
+}
+
+fn check_size(width: u32, height: u32) -> std::result::Result<usize, String> {
+    match u64::from(width) * u64::from(height) {
+        cells @ 1..=MOST_CELLS => Ok(cells as usize),
+        _ => Err(format!("a raster has 1 to {MOST_CELLS} cells, and this one is {width} x {height}")),
+    }
+}
+
+impl Raster {
+    /// A raster of `width * height` values.
+    pub fn new(width: u32, height: u32, values: Vec<f64>) -> Result<Self> {
+        if check_size(width, height).map_err(|reason| Error::invalid("raster", reason))? != values.len() {
+            return Err(Error::invalid(
+                "raster",
+                format!("{} values do not fill {width} x {height} cells", values.len()),
+            ));
+        }
+        Ok(Self { width, height, values, no_data: None, transform: None })
+    }
+
+    /// Reads the first image of a one-band TIFF of any numeric type, with its GeoTIFF position and GDAL no-data value.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let image = GeoTiff::open(path.as_ref())?;
+        let GeoTiff { width, height, no_data, transform, .. } = image;
+        let cells = check_size(width, height).map_err(|reason| Error::input(path.as_ref(), reason))?;
+        let parts = image.fold(|rows: &mut Vec<_>, piece| {
+            rows.extend(
+                piece.rows().map(|(y, row)| (y as usize * width as usize + piece.x as usize, row.to_vec())),
+            );
+        })?;
+        let mut values = vec![0.0; cells];
+        for (at, row) in parts.into_iter().flatten() {
+            let target = values
+                .get_mut(at..at + row.len())
+                .ok_or_else(|| Error::input(path.as_ref(), "its strips do not fit its size"))?;
+            target.copy_from_slice(&row);
+        }
+        Ok(Self { width, height, values, no_data, transform })
+    }
+
+    /// Columns and rows.
+    pub fn size(&self) -> (u32, u32) {
+        (self.width, self.height)
+    }
+
+    /// The values, row by row, as they were stored.
+    pub fn values(&self) -> &[f64] {
+        &self.values
+    }
+
+    /// The value of a cell, unless it has no data.
+    pub(crate) fn get(&self, cell: usize) -> Option<f64> {
+        Some(self.values[cell]).filter(|&value| !value.is_nan() && Some(value) != self.no_data)
+    }
+
+    pub(crate) fn name_cell(&self, cell: usize) -> String {
+        format!("cell ({}, {})", cell % self.width as usize, cell / self.width as usize)
+    }
+
+    pub(crate) fn check_fits(&self, key: &str, (width, height): (u64, u64), other: &str) -> Result<()> {
+        if (self.width.into(), self.height.into()) == (width, height) {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            key,
+            format!("it is {} x {} cells, but the {other} is {width} x {height}", self.width, self.height),
+        ))
+    }
+}

@@ -1,0 +1,179 @@
+//! Checked parameters, turned into what the kernels take.
+
+use quadriga_coalescence_kernels::auto::TICK_BITS;
+use quadriga_coalescence_kernels::independent::{self, Clock};
+use quadriga_coalescence_kernels::lineage::Rates;
+
+use crate::error::Range;
+use crate::landscape::{Landscape, Layout};
+use crate::{Algorithm, Error, Keep, Kernel, Model, Options, Parameters, Result};
+
+/// Ticks in the mean gap between a lineage's simulated events.
+pub(crate) const GAP: f64 = (1u64 << TICK_BITS) as f64;
+/// Maps that keep all but this share of their dispersals at home go to [`Method::Skipping`].
+const SEDENTARY: f64 = 1.0 / 8.0;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Method {
+    /// `Auto`, in windows of time.
+    Windows,
+    /// `Auto` on maps of large demes, event by event on the host without the dispersals that change nothing.
+    Skipping,
+    /// `Independent`, level by level.
+    Levels(Clock),
+}
+
+/// One replicate.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Run {
+    pub parameters: Parameters,
+    pub rates: Rates,
+    /// The time that a tick stands for, or `None` where times are the bits of doubles.
+    pub tick: Option<f64>,
+    /// Self-dispersals left out for each event that is simulated.
+    pub skipped: f64,
+}
+
+impl Run {
+    pub fn encode(&self, time: f64) -> u64 {
+        self.tick.map_or(time.to_bits(), |tick| (time / tick).ceil() as u64)
+    }
+
+    pub fn decode(&self, time: u64) -> f64 {
+        self.tick.map_or(f64::from_bits(time), |tick| time as f64 * tick)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
+    pub model: &'a Model,
+    pub method: Method,
+    pub keep: Keep,
+    /// The time at which to pause.
+    pub stop: u64,
+}
+
+impl<'a> Job<'a> {
+    /// `needs_every_event` rules out the method that cannot count or bound them.
+    pub fn new(model: &'a Model, options: &Options, needs_every_event: bool) -> Result<Self> {
+        let landscape = &*model.landscape;
+        let method = match options.algorithm {
+            Algorithm::Independent { delta_t } => Method::Levels(clock(landscape, delta_t)?),
+            Algorithm::Auto if !needs_every_event && is_sedentary(landscape) => Method::Skipping,
+            Algorithm::Auto => Method::Windows,
+        };
+        Ok(Self { model, method, keep: options.keep, stop: u64::MAX })
+    }
+
+    pub fn individuals(&self) -> usize {
+        self.model.sample.len as usize
+    }
+
+    pub fn keeps_endings(&self) -> bool {
+        self.keep == Keep::Genealogy
+    }
+
+    pub fn run(&self, parameters: &Parameters) -> Result<Run> {
+        let landscape = &*self.model.landscape;
+        let nu = Range::PositiveUnit.check("speciation", parameters.speciation)?;
+        let spread =
+            kernel(landscape, parameters.sigma)?.map(Kernel::check).transpose()?.unwrap_or_default().1;
+        // A list that a pause left was shaped by this seed's numbers, so it must not meet them again.
+        let key = parameters.seed ^ independent::mix(self.model.sample.latest_time().to_bits());
+        let mut rates = Rates { key, spread, chance: nu, latest: u64::MAX, ..Rates::default() };
+        if let Layout::Torus { coverage: Some(coverage), .. } = landscape.layout {
+            let home = libm::erf(0.5 / (spread * std::f64::consts::SQRT_2)).powi(2);
+            rates.stay = home / (home + (1.0 - home) * coverage);
+        }
+        let mut run = Run { parameters: *parameters, rates, tick: None, skipped: 0.0 };
+        match self.method {
+            Method::Windows => skip_self_dispersals(landscape, &mut run),
+            Method::Skipping => {}
+            Method::Levels(_) => {
+                run.rates.key = independent::key(parameters.seed);
+                run.rates.speciation = (nu * (1u64 << 53) as f64).ceil() as u64;
+            }
+        }
+        if let Some(protracted) = parameters.protracted {
+            let earliest =
+                Range::NonNegative.check("protracted.min_speciation_gen", protracted.min_speciation_gen)?;
+            run.rates.earliest = run.encode(earliest);
+            if let Some(latest) = protracted.max_speciation_gen {
+                const KEY: &str = "protracted.max_speciation_gen";
+                run.rates.latest = run.encode(Range::NonNegative.check(KEY, latest)?);
+                if latest < earliest {
+                    return Err(Error::invalid(
+                        KEY,
+                        format!("{latest} is before min_speciation_gen, {earliest}"),
+                    ));
+                }
+            }
+        }
+        Ok(run)
+    }
+}
+
+fn clock(landscape: &Landscape, delta_t: f64) -> Result<Clock> {
+    const KEY: &str = "algorithm.delta_t";
+    let clock = Clock::new(Range::Positive.check(KEY, delta_t)?, landscape.world.turnover);
+    if (1e-9..=1e6).contains(&clock.mean) {
+        return Ok(clock);
+    }
+    Err(Error::invalid(
+        KEY,
+        format!(
+            "delta_t times the greatest turnover is {:e}, which is not in 1e-9 to 1e6; about 1 is fastest",
+            clock.mean
+        ),
+    ))
+}
+
+/// Lineages spend their time in proportion to deme size, so that is how the cells are weighed.
+fn is_sedentary(landscape: &Landscape) -> bool {
+    let leaving: f64 = landscape.cells.iter().map(|cell| f64::from(cell.deme) * cell.leave).sum();
+    matches!(landscape.layout, Layout::Map { .. })
+        && leaving <= SEDENTARY * landscape.slots_before[landscape.cells.len()] as f64
+}
+
+fn kernel(landscape: &Landscape, sigma: Option<f64>) -> Result<Option<Kernel>> {
+    let mut kernel = landscape.kernel;
+    match (&mut kernel, sigma) {
+        (_, None) => {}
+        (
+            Some(
+                Kernel::Normal { sigma } | Kernel::FatTail { sigma, .. } | Kernel::NormUniform { sigma, .. },
+            ),
+            Some(value),
+        ) => *sigma = value,
+        _ => return Err(Error::invalid("sigma", "the scenario has no kernel with a sigma to replace")),
+    }
+    Ok(kernel)
+}
+
+/// Where a cell is one slot, a jump shorter than half a cell changes nothing. When most are, only
+/// the longer ones are simulated, at a lower rate: both kernels are easy to draw beyond a distance.
+fn skip_self_dispersals(landscape: &Landscape, run: &mut Run) {
+    const HALF_CELL_SQUARED: f64 = 0.25;
+    let (shape, rates, nu) = (&landscape.world.shape, &mut run.rates, run.parameters.speciation);
+    let is_normal = shape.inverse_tail == 0.0;
+    let has_noise = matches!(landscape.layout, Layout::Torus { coverage: Some(_), .. });
+    let beyond = if has_noise {
+        1.0 - rates.stay
+    } else if !matches!(landscape.layout, Layout::Torus { .. }) || shape.uniform_chance > 0.0 {
+        1.0
+    } else if is_normal {
+        libm::exp(-HALF_CELL_SQUARED / (2.0 * rates.spread * rates.spread))
+    } else {
+        libm::pow(1.0 + HALF_CELL_SQUARED / rates.spread, -1.0 / shape.inverse_tail)
+    };
+    let skips = beyond < 0.5 && run.parameters.protracted.is_none();
+    let simulated = if skips { nu + (1.0 - nu) * beyond } else { 1.0 };
+    let floor = if skips || has_noise { HALF_CELL_SQUARED } else { 0.0 };
+    rates.floor = floor as f32;
+    rates.scale = (if is_normal { 2.0 * rates.spread * rates.spread } else { rates.spread + floor }) as f32;
+    rates.stay = if skips { 0.0 } else { rates.stay };
+    rates.chance = nu / simulated;
+    rates.speciation = (rates.chance * 2f64.powi(64)) as u64;
+    run.tick = Some(1.0 / (landscape.world.turnover * simulated * GAP));
+    run.skipped = 1.0 / simulated - 1.0;
+}

@@ -1,0 +1,123 @@
+//! Joining what separate jobs left: isolated parts, and event logs.
+
+use std::path::{Path, PathBuf};
+
+use quadriga_common::Progress;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Replay, ReplayMode, Reporters};
+use crate::events::{Both, Sieve};
+use crate::report::log::LogReader;
+use crate::report::{Counts, Say, Streams};
+use crate::species::TableBuilder;
+use crate::{Algorithm, Cut, Error, Frame, Parameters, Partition, Result, SpeciesTable, stored};
+
+const KIND: &str = "part";
+
+/// The result of an isolated part.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Part {
+    /// What all parts of a run have in common, starting with the checksum of the model.
+    pub study: (u32, Algorithm, Parameters, Cut),
+    pub partition: Partition,
+    pub frame: Frame,
+    pub table: SpeciesTable,
+}
+
+impl Part {
+    pub fn save(&self, path: &Path) -> Result<()> {
+        stored::save(path, KIND, self)
+    }
+}
+
+/// Parts or logs, joined.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Merged {
+    /// The species.
+    pub richness: u64,
+    /// Who is of which species, unless the logs lack dispersals.
+    pub table: Option<SpeciesTable>,
+    /// The rectangle around the sample, which logs do not know.
+    pub frame: Option<Frame>,
+    /// What the `Counter` reporter counted.
+    pub counts: Option<Counts>,
+}
+
+/// Joins all isolated parts of a run, given as their files or as the folders of their event logs, and reports on the whole.
+pub fn merge(paths: &[PathBuf], reporters: &Reporters, say: Say, progress: Progress) -> Result<Merged> {
+    if paths.iter().all(|path| path.is_dir()) {
+        let patterns: Vec<_> = paths.iter().map(|folder| LogReader::everything_in(folder)).collect();
+        return replay_logs(LogReader::matching(&patterns)?, ReplayMode::Strict, reporters, say, progress);
+    }
+    if reporters.need_events() {
+        return Err(Error::invalid(
+            "reporters",
+            "a part holds no events: merge the folders of the event logs instead",
+        ));
+    }
+    reporters.check(paths.iter().map(PathBuf::as_path))?;
+    let mut parts: Vec<Part> = vec![];
+    for path in paths {
+        let part: Part = stored::load(path, KIND)?;
+        let fault = if !part.table.is_sound() || part.partition.rank >= part.partition.size {
+            "it is damaged".to_owned()
+        } else if parts
+            .first()
+            .is_some_and(|first| (first.study, first.partition.size) != (part.study, part.partition.size))
+        {
+            format!("it is not of the same run as {}", paths[0].display())
+        } else if parts.iter().any(|other| other.partition == part.partition) {
+            format!("part {} is given twice", part.partition.rank)
+        } else {
+            parts.push(part);
+            continue;
+        };
+        return Err(Error::input(path, fault));
+    }
+    let (size, frame) = (parts[0].partition.size, parts[0].frame);
+    if let Some(rank) = (0..size).find(|&rank| parts.iter().all(|part| part.partition.rank != rank)) {
+        return Err(Error::invalid("parts", format!("part {rank} of {size} is missing")));
+    }
+    let table = SpeciesTable::merge(parts.into_iter().map(|part| part.table));
+    reporters.write_tables(Some(&table))?;
+    reporters.conclude(table.richness(), Counts::default(), say);
+    Ok(Merged { richness: table.richness(), table: Some(table), frame: Some(frame), counts: None })
+}
+
+/// Reports the distinct events of logs, ours or rustcoalescence's, as if they came from one run.
+pub fn replay(config: &Replay, say: Say, progress: Progress) -> Result<Merged> {
+    replay_logs(LogReader::matching(&config.log.segments)?, config.mode, &config.reporters, say, progress)
+}
+
+fn replay_logs(
+    reader: LogReader,
+    mode: ReplayMode,
+    reporters: &Reporters,
+    say: Say,
+    progress: Progress,
+) -> Result<Merged> {
+    let (has_speciations, has_dispersals) = reader.kinds();
+    let lacks_dispersals = !has_dispersals && (reporters.need_dispersals() || reporters.need_table());
+    if let Some(kind) =
+        (!has_speciations).then_some("speciations").or(lacks_dispersals.then_some("dispersals"))
+    {
+        let fault = format!("the log was recorded without {kind}, which the reporters need");
+        if mode == ReplayMode::Strict {
+            return Err(Error::invalid("reporters", fault));
+        }
+        say(&fault);
+    }
+    reporters.check(std::iter::empty())?;
+    let mut streams = Streams::open(reporters, None, false, None, say)?;
+    let mut builder = (has_dispersals || reporters.need_table()).then(TableBuilder::default);
+    reader.replay(&mut Sieve::new(&mut Both(&mut streams, builder.as_mut())), progress)?;
+    let (counts, table) = (streams.counts(), builder.map(TableBuilder::finish));
+    streams.finish()?;
+    reporters.write_tables(table.as_ref())?;
+    Ok(Merged {
+        richness: counts.speciations,
+        table,
+        frame: None,
+        counts: reporters.conclude(counts.speciations, counts, say),
+    })
+}

@@ -1,0 +1,10 @@
+//! The engine against an oracle, exact formulas, its peers, and itself on other devices.
+
+mod cases;
+mod community;
+mod input;
+mod laws;
+mod oracle;
+mod parity;
+mod peers;
+mod study;

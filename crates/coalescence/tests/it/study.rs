@@ -1,0 +1,208 @@
+//! Whole configurations: reporters, pauses, parts and ranks.
+
+use std::fs;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::{Barrier, Mutex};
+
+use quadriga_coalescence::config::{Config, Replay, Reporters};
+use quadriga_coalescence::study::{self, Alone, Cluster, Report, Request, Study};
+use quadriga_coalescence::*;
+use quadriga_common::Update;
+
+const BASE: &str = "speciation: 0.02, rng: Seed(7), scenario: AlmostInfinite(sample: Circle(radius: 9), dispersal: Normal(sigma: 1.5))";
+const FILES: [&str; 4] = ["events.csv", "speciation.csv", "turnover.csv", "coverage.csv"];
+const REPORTERS: &str = r#"reporters: [Plugin(reporters: [Counter(), Csv(output: "events.csv"), GlobalSpeciation(output: "speciation.csv"),
+    GlobalTurnover(output: "turnover.csv"), GlobalCoverage(output: "coverage.csv")])]"#;
+const LOG: &str = r#"log: EventLog(directory: "log", capacity: 500)"#;
+
+fn labelled(folder: &Path) -> Request {
+    Request {
+        labelled: u64::MAX,
+        resume_file: folder.join("resume.ron"),
+        part_file: folder.join("{}.part"),
+        ..Request::default()
+    }
+}
+
+fn config(folder: &Path, keys: &[&str]) -> Config {
+    Config::parse(&format!("({BASE}, {})", keys.join(", ")), folder).unwrap()
+}
+
+fn run_on(cluster: &dyn Cluster, config: Config, request: Request, progress: Progress) -> Result<Report> {
+    Study::new(config, request, cluster, &|_| {})?.run(&mut Engine::new(&Device::Cpu)?, progress)
+}
+
+fn run(folder: &Path, keys: &[&str]) -> Report {
+    run_on(&Alone, config(folder, keys), labelled(folder), Progress::NONE).unwrap()
+}
+
+fn resume(folder: &Path, report: Report) -> Result<Report> {
+    run_on(&Alone, Config::read(&report.resume_file.unwrap())?, labelled(folder), Progress::NONE)
+}
+
+fn files(folder: &Path) -> Vec<String> {
+    FILES.iter().map(|name| fs::read_to_string(folder.join(name)).unwrap()).collect()
+}
+
+fn essence(report: &Report) -> Vec<(u64, f64, &[u32])> {
+    report.runs.iter().map(|run| (run.summary.richness, run.summary.last_time, &run.species[..])).collect()
+}
+
+#[test]
+fn the_reporters_agree_with_each_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let report = run(folder.path(), &[REPORTERS]);
+    let (counts, richness) = (report.counts.unwrap(), report.runs[0].summary.richness);
+    let rows: Vec<_> = files(folder.path()).iter().map(|text| text.lines().count() as u64 - 1).collect();
+    assert_eq!(rows, [counts.events, richness, counts.events, counts.events - richness]);
+    assert_eq!((counts.individuals, counts.speciations), (report.runs[0].species.len() as u64, richness));
+
+    let distinct = files(folder.path());
+    let duplicated = run(folder.path(), &[REPORTERS, "algorithm: Independent(dedup_cache: None)"]);
+    assert_eq!((essence(&duplicated), &files(folder.path())[1..]), (essence(&report), &distinct[1..]));
+    assert_eq!(files(folder.path())[0].lines().count() as u64 - 1, duplicated.counts.unwrap().raw_events);
+    assert!(duplicated.counts.unwrap().raw_events > 2 * counts.events);
+}
+
+#[test]
+fn a_resumed_study_writes_the_unbroken_ones_files() {
+    let cancel =
+        |update: Update| if update.done > 10 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    let log = |folder: &Path| {
+        (0..).map_while(|segment| fs::read(folder.join(format!("log/{segment}"))).ok()).collect::<Vec<_>>()
+    };
+    for algorithm in ["algorithm: Independent()", "algorithm: Independent(dedup_cache: None)"] {
+        let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let [whole, broken] = [0, 1].map(|at| folders[at].path());
+        let unbroken = run(whole, &[algorithm, REPORTERS, LOG]);
+        let keys = [
+            algorithm,
+            REPORTERS,
+            LOG,
+            r#"pause: Pause(before: 70.5, config: "next.ron", destiny: List, mode: Resume)"#,
+        ];
+        let cancelled =
+            run_on(&Alone, config(broken, &keys), labelled(broken), Progress::new(&cancel)).unwrap();
+        assert!(cancelled.is_cancelled);
+        let paused = resume(broken, cancelled).unwrap();
+        assert_eq!((paused.is_cancelled, paused.runs[0].summary.last_time), (false, 70.5));
+        // Resuming twice from one checkpoint repeats nothing.
+        for _ in 0..2 {
+            let resumed = resume(broken, paused.clone()).unwrap();
+            assert_eq!((essence(&resumed), resumed.counts), (essence(&unbroken), unbroken.counts));
+            assert!(files(broken) == files(whole) && log(broken) == log(whole));
+        }
+
+        fs::write(broken.join(FILES[0]), "other").unwrap();
+        assert!(resume(broken, paused.clone()).unwrap_err().to_string().contains(FILES[0]));
+        let checkpoint = broken.join("next.ron.checkpoint");
+        fs::write(&checkpoint, &fs::read(&checkpoint).unwrap()[..900]).unwrap();
+        assert!(resume(broken, paused).unwrap_err().to_string().contains("cut off"));
+    }
+}
+
+#[test]
+fn cancelled_replicates_go_on_where_they_were() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, cancel) =
+        (
+            folder.path(),
+            |update: Update| {
+                if update.done > 1000 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            },
+        );
+    let (config, request) = (
+        config(folder, &["speciation_rates: [0.1]"]),
+        Request { replicates: 4, sigma: vec![1.0, 2.0], ..labelled(folder) },
+    );
+    let unbroken = run_on(&Alone, config.clone(), request.clone(), Progress::NONE).unwrap();
+    let cancelled = run_on(&Alone, config, request, Progress::new(&cancel)).unwrap();
+    assert!(cancelled.is_cancelled && (1..16).contains(&cancelled.runs.len()) && unbroken.runs.len() == 16);
+    assert_eq!(resume(folder, cancelled).unwrap(), unbroken);
+}
+
+#[test]
+fn isolated_parts_merge_into_the_whole() {
+    for cut in ["IsolatedIndividuals", "IsolatedLandscape"] {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path();
+        let (whole, expected) = (run(folder, &[REPORTERS]), files(folder));
+        let part = |rank| {
+            let algorithm = format!(
+                "algorithm: Independent(parallelism_mode: {cut}(partition: Partition(rank: {rank}, size: 3)))"
+            );
+            run(folder, &[&algorithm, LOG]).part_file.unwrap()
+        };
+        let parts = [2, 0, 1].map(part);
+        let merge = |parts| study::merge(parts, &Reporters::default(), &|_| {}, Progress::NONE);
+        let merged = merge(&parts).unwrap();
+        assert!(
+            merged
+                .table
+                .as_ref()
+                .unwrap()
+                .individuals()
+                .iter()
+                .map(|row| row.2)
+                .eq(whole.runs[0].species.iter().copied())
+        );
+        assert!(merge(&parts[..2]).unwrap_err().to_string().contains("part 1 of 3 is missing"));
+
+        FILES.iter().for_each(|name| fs::remove_file(folder.join(name)).unwrap());
+        let replay = Replay::parse(
+            &format!(r#"(log: EventLog(segments: ["log/**/*"]), mode: Strict, {REPORTERS})"#),
+            folder,
+        )
+        .unwrap();
+        let replayed = study::replay(&replay, &|_| {}, Progress::NONE).unwrap();
+        assert_eq!(
+            (replayed.table, replayed.counts, merged.richness),
+            (merged.table, whole.counts, whole.runs[0].summary.richness)
+        );
+        assert!(files(folder) == expected);
+    }
+}
+
+/// Ranks as threads.
+struct Rank<'a>(u32, &'a Barrier, &'a Mutex<Vec<Vec<u8>>>);
+
+impl Cluster for Rank<'_> {
+    fn rank(&self) -> u32 {
+        self.0
+    }
+
+    fn size(&self) -> u32 {
+        3
+    }
+
+    fn gather(&self, message: Vec<u8>) -> Vec<Vec<u8>> {
+        self.2.lock().unwrap()[self.0 as usize] = message;
+        self.1.wait();
+        if self.0 == 0 { self.2.lock().unwrap().clone() } else { vec![] }
+    }
+
+    fn broadcast(&self, value: u64) -> u64 {
+        value
+    }
+}
+
+#[test]
+fn three_ranks_give_what_one_gives() {
+    for (keys, replicates) in [(&[REPORTERS, LOG][..], 1), (&["algorithm: CUDA()"], 1), (&[], 1), (&[], 7)] {
+        let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let run = |cluster: &dyn Cluster, folder: &Path| {
+            run_on(cluster, config(folder, keys), Request { replicates, ..labelled(folder) }, Progress::NONE)
+                .unwrap()
+        };
+        let (barrier, messages) = (Barrier::new(3), Mutex::new(vec![vec![]; 3]));
+        let shared = std::thread::scope(|scope| {
+            let rank = |rank| run(&Rank(rank, &barrier, &messages), folders[0].path());
+            let _others = [1, 2].map(|other| scope.spawn(move || rank(other)));
+            rank(0)
+        });
+        let alone = run(&Alone, folders[1].path());
+        assert_eq!((essence(&shared), shared.counts), (essence(&alone), alone.counts));
+        assert!(keys.len() < 2 || files(folders[0].path()) == files(folders[1].path()));
+    }
+}
