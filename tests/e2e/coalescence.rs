@@ -1,1 +1,266 @@
 //! `quadriga coalescence`, end to end.
+
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use quadriga_common::npy::Npz;
+use serde_json::{Value, json};
+
+use crate::program::Sandbox;
+
+const DISC: &str = "scenario: AlmostInfinite(sample: Circle(radius: 30), dispersal: Normal(sigma: 2.0))";
+
+fn configure(sandbox: &Sandbox, name: &str, keys: &str) {
+    sandbox.write(name, format!("(speciation: 0.01, rng: Seed(200001), {DISC}, {keys})"));
+}
+
+fn run(sandbox: &Sandbox, arguments: &str) -> Value {
+    sandbox.json(&format!("coalescence run {arguments} --device cpu"))
+}
+
+fn plugin(reporters: &str) -> String {
+    format!(r#"reporters: [Plugin(library: "libnecsim_plugins_common.so", reporters: [{reporters}])]"#)
+}
+
+#[test]
+fn replicates_give_rustcoalescences_richness() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.ron", format!("\u{feff}(speciation: 0.01,\r\n\r\n rng: Seed(200001), // why not\r\n {DISC}, algorithm: Independent())\r\n"));
+    let result = run(&sandbox, "a.ron --replicates 4");
+    assert_eq!((&result["individuals"], &result["richness"]), (&json!(2821), &json!([202, 216, 213, 209])));
+    assert_eq!(run(&sandbox, "a.ron --seed 200003")["richness"], json!([213]));
+
+    let inline = format!("(speciation: 0.01, rng: Seed(200002), {DISC}, algorithm: CUDA(delta_t: 2.0))");
+    let output = sandbox.command("coalescence run").arg(inline).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).starts_with("216 species among 2821 individuals"));
+}
+
+#[test]
+fn the_run_says_what_it_chose() {
+    let sandbox = Sandbox::new();
+    let notes = |keys: &str| {
+        sandbox.write("a.ron", format!("(speciation: 0.1, {DISC}, {keys})"));
+        String::from_utf8(sandbox.run("coalescence run a.ron").stderr).unwrap()
+    };
+    assert!(notes("rng: Seed(1), algorithm: Gillespie()").contains("Auto for Gillespie"));
+    assert!(notes("rng: Entropy").contains("the seed from entropy is"));
+    let counted = notes(&format!(
+        "rng: Seed(1), {}",
+        plugin("Counter(), Biodiversity(), Execution(), Metacommunity(metacommunity: Finite(5), seed: 1)")
+    ));
+    assert!(
+        [
+            "Independent, since events",
+            "Individuals: 2821",
+            "biodiversity of",
+            "Loading took",
+            "to 5 ancestors"
+        ]
+        .iter()
+        .all(|note| counted.contains(note)),
+        "{counted}"
+    );
+}
+
+#[test]
+fn results_come_as_arrays_patterns_and_a_plot() {
+    let sandbox = Sandbox::new();
+    configure(&sandbox, "a.ron", "");
+    let result = run(
+        &sandbox,
+        "a.ron --speciation 0.01,0.1 --sigma 1,2 -o a.npz --patterns --fragment 0,0,61,61 --plot a.svg",
+    );
+    assert_eq!(
+        (&result["speciation"], &result["sigma"]),
+        (&json!([0.01, 0.01, 0.1, 0.1]), &json!([1.0, 2.0, 1.0, 2.0]))
+    );
+    assert_eq!(result["richness"][1], run(&sandbox, "a.ron --seed 200002")["richness"][0]);
+    assert_eq!(result["patterns"][3]["fragments"]["gamma"], result["richness"][3]);
+    let (shape, species) = Npz::open(&sandbox.path("a.npz")).unwrap().values::<u32>("species").unwrap();
+    assert_eq!(
+        (shape, json!(species[..2821].iter().max().unwrap() + 1)),
+        (vec![4, 2821], result["richness"][0].clone())
+    );
+    assert!(String::from_utf8(sandbox.read("a.svg")).unwrap().contains("Species abundance"));
+    assert_eq!(run(&sandbox, "a.ron --timeline")["timeline"][0], json!({ "time": 0.0, "lineages": 2821 }));
+}
+
+const TABLES: &str = r#"IndividualSpeciesFeather(output: "i.feather"), LocationSpeciesFeather(output: "l.feather"),
+    IndividualSpeciesSQLite(output: "s.sqlite", table: "a \"b\"; --")"#;
+
+#[test]
+fn a_paused_run_ends_with_the_unbroken_ones_tables() {
+    let (whole, broken) = (Sandbox::new(), Sandbox::new());
+    configure(&whole, "a.ron", &plugin(TABLES));
+    configure(
+        &broken,
+        "a.ron",
+        &format!(
+            r#"pause: Pause(before: 9.0, config: "b.ron", destiny: List, mode: Resume), {}"#,
+            plugin(TABLES)
+        ),
+    );
+    let (expected, paused) = (run(&whole, "a.ron"), run(&broken, "a.ron"));
+    assert_eq!((&paused["finished"], &paused["last_time"]), (&json!(false), &json!([9.0])));
+    assert_ne!(broken.read("i.feather"), whole.read("i.feather"));
+    assert_eq!(run(&broken, "b.ron"), expected);
+    assert!(["i.feather", "l.feather"].iter().all(|name| broken.read(name) == whole.read(name)));
+}
+
+#[test]
+#[ignore = "needs python3 with pyarrow"]
+fn external_tools_read_the_tables() {
+    let sandbox = Sandbox::new();
+    configure(&sandbox, "a.ron", &format!("algorithm: Independent(), {}", plugin(TABLES)));
+    run(&sandbox, "a.ron");
+    let script = r#"
+import sqlite3, pyarrow.feather as feather
+people, places = feather.read_table("i.feather"), feather.read_table("l.feather")
+assert [f"{f.name} {f.type}" for f in people.schema] == ["id uint64", "x uint32", "y uint32", "i uint32", "parent uint64", "species fixed_size_binary[24]"]
+assert places.column_names == ["x", "y", "species", "count"] and sum(places["count"].to_pylist()) == 2821
+rows = sqlite3.connect("s.sqlite").execute('SELECT id, parent, species FROM "a ""b""; --"').fetchall()
+assert {i % 2**64: s for i, _, s in rows} == {r["id"]: r["species"].hex() for r in people.to_pylist()}
+assert sum(parent is None for _, parent, _ in rows) == len(set(places["species"].to_pylist())) == 202
+"#;
+    assert!(
+        Command::new("python3")
+            .args(["-c", script])
+            .current_dir(sandbox.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+#[test]
+fn a_signal_leaves_a_checkpoint() {
+    let sandbox = Sandbox::new();
+    let keys = |name: &str| {
+        format!(
+            r#"(speciation: 1e-4, rng: Seed(1), {DISC}, {})"#,
+            plugin(&format!(r#"GlobalSpeciation(output: "{name}")"#))
+        )
+    };
+    sandbox.write("whole.ron", keys("whole.csv"));
+    sandbox.write("a.ron", keys("a.csv"));
+    let child = sandbox
+        .command("coalescence run a.ron --device cpu --threads 1")
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    // The file is opened after the signals are caught.
+    while !sandbox.path("a.csv.partial").exists() && !sandbox.path("a.csv").exists() {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    signal(child.id());
+    let output = child.wait_with_output().unwrap();
+    assert!(
+        output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains("a.resume.ron"),
+        "{output:?}"
+    );
+    assert_eq!(run(&sandbox, "a.resume.ron")["richness"], run(&sandbox, "whole.ron")["richness"]);
+    assert_eq!(sandbox.read("a.csv"), sandbox.read("whole.csv"));
+}
+
+fn signal(process: u32) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -TERM {process}")]).status().unwrap().success());
+}
+
+#[test]
+fn parts_merge_and_logs_replay() {
+    let sandbox = Sandbox::new();
+    for rank in 0..2 {
+        let mode = format!("IsolatedIndividuals(partition: Partition(rank: {rank}, size: 2))");
+        configure(
+            &sandbox,
+            "a.ron",
+            &format!(r#"algorithm: Independent(parallelism_mode: {mode}), log: EventLog(directory: "log")"#),
+        );
+        run(&sandbox, "a.ron");
+    }
+    sandbox.write("replay.ron", r#"(log: EventLog(segments: ["log/**/*"]), reporters: [])"#);
+    for command in ["merge a.0-of-2.part a.1-of-2.part --plot a.png", "merge log", "replay replay.ron"] {
+        let result = sandbox.json(&format!("coalescence {command}"));
+        assert_eq!((&result["individuals"], &result["richness"]), (&json!(2821), &json!([202])));
+    }
+    sandbox.refuses("coalescence merge a.0-of-2.part", &["part 1 of 2 is missing"]);
+    sandbox.refuses("coalescence merge a.ron", &["a.ron", "not a part file"]);
+    sandbox.refuses("coalescence run a.ron", &["log.directory", "not empty"]);
+}
+
+#[test]
+fn bad_input_is_refused_before_anything_runs() {
+    let sandbox = Sandbox::new();
+    let csv = plugin(r#"Csv(output: "a.csv")"#);
+    sandbox.write("map.tif", "II*\0");
+    for (text, words) in [
+        (String::new(), &["a.ron", "empty"][..]),
+        ("(speciation: 0.1, scenario: NonSp".to_owned(), &["a.ron", "scenario"]),
+        (r#"{"speciation": 0.1}"#.to_owned(), &["a.ron", "line 1"]),
+        (format!("(speciation: NaN, rng: Seed(1), {DISC}, {csv})"), &["a.ron", "speciation", "NaN"]),
+        (format!("(speciation: 0.1, {DISC}, {csv})"), &["a.ron", "rng"]),
+        (
+            format!("(speciation: 0.1, rng: Seed(1), algorithm: Independent(delta_t: 0), {DISC}, {csv})"),
+            &["a.ron", "delta_t"],
+        ),
+        (
+            format!(
+                r#"(speciation: 0.1, rng: Seed(1), scenario: SpatiallyExplicit(habitat: "map.tif", dispersal: "map.tif"), {csv})"#
+            ),
+            &["map.tif", "cut off"],
+        ),
+    ] {
+        sandbox.write("a.ron", text);
+        sandbox.refuses("coalescence run a.ron", words);
+    }
+    configure(&sandbox, "a.ron", &csv);
+    sandbox.refuses("coalescence run a.ron --replicates 2", &["reporters", "single run"]);
+    sandbox.refuses("coalescence run a.ron --speciation 1.5", &["speciation", "1.5"]);
+    sandbox.refuses("coalescence run a.ron --fragment 0,0,99,1", &["fragment"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_failed_write_is_an_error() {
+    let sandbox = Sandbox::new();
+    for output in ["/dev/full", "absent/a.csv"] {
+        configure(&sandbox, "a.ron", &plugin(&format!(r#"Csv(output: "{output}")"#)));
+        sandbox.fails("coalescence run a.ron", 1, &["cannot write", output]);
+    }
+}
+
+#[test]
+#[cfg(feature = "mpi")]
+fn one_two_and_three_ranks_agree() {
+    let with_events = format!(
+        r#"algorithm: Independent(), partitioning: MPI(), log: EventLog(directory: "log"), {}"#,
+        plugin(r#"Csv(output: "a.csv")"#)
+    );
+    for (keys, arguments) in [(&*with_events, ""), ("", "--replicates 5")] {
+        let [one, two, three] = ["1", "2", "3"].map(|ranks| {
+            let sandbox = Sandbox::new();
+            configure(&sandbox, "a.ron", keys);
+            let program =
+                sandbox.command(&format!("coalescence run a.ron --json --device cpu --patterns {arguments}"));
+            let mut mpirun = Command::new("mpirun");
+            mpirun
+                .args(["--oversubscribe", "--mca", "btl", "self,vader", "-n", ranks])
+                .arg(program.get_program())
+                .args(program.get_args());
+            let output = mpirun
+                .envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")])
+                .current_dir(sandbox.path(""))
+                .output()
+                .unwrap();
+            assert!(output.status.success(), "{output:?}");
+            let result: Value = serde_json::from_slice(&output.stdout).unwrap();
+            (
+                result["richness"].clone(),
+                result["patterns"].clone(),
+                std::fs::read(sandbox.path("a.csv")).ok(),
+            )
+        });
+        assert!(one == two && one == three && one.2.is_some() == arguments.is_empty());
+    }
+}

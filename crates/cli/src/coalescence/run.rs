@@ -1,0 +1,213 @@
+//! `quadriga coalescence run`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use quadriga_coalescence::config::Config;
+use quadriga_coalescence::study::{Report, Request, Study};
+use quadriga_coalescence::{Algorithm, Engine, Error, LineageCount, Summary};
+use quadriga_device::{Device, DeviceChoice, Gpu};
+use serde_json::{Value, json};
+
+use super::launcher::Rank;
+use super::results::{Individuals, Results};
+use crate::{Failure, Result, Session};
+
+/// Points of the lineages-through-time curve in the JSON, about.
+const TIMELINE_POINTS: f64 = 500.0;
+
+#[derive(Args)]
+pub struct Command {
+    /// A RON file, or its text
+    config: PathBuf,
+    /// Runs, or runs at each point of a sweep; run i has the seed + i
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    replicates: u64,
+    /// The seed, in place of the configuration's rng
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Sweep over these speciation rates
+    #[arg(long, value_name = "RATE,...", value_delimiter = ',', allow_negative_numbers = true)]
+    speciation: Vec<f64>,
+    /// Sweep over these widths of the dispersal kernel
+    #[arg(long, value_name = "SIGMA,...", value_delimiter = ',', allow_negative_numbers = true)]
+    sigma: Vec<f64>,
+    /// Add the lineages through time of a single run to the JSON
+    #[arg(long, conflicts_with_all = ["replicates", "speciation", "sigma"])]
+    timeline: bool,
+    /// The configuration that Ctrl-C or SIGTERM writes to resume with [default: CONFIG.resume.ron]
+    #[arg(long, value_name = "FILE")]
+    resume_file: Option<PathBuf>,
+    /// Where an isolated part is saved [default: CONFIG.RANK-of-SIZE.part]
+    #[arg(long, value_name = "FILE")]
+    part_file: Option<PathBuf>,
+    #[command(flatten)]
+    results: Results,
+}
+
+impl Command {
+    fn request(&self, path: &Path) -> Request {
+        let is_resumed = path.to_string_lossy().ends_with(".resume.ron");
+        Request {
+            seed: self.seed,
+            replicates: self.replicates,
+            speciation: self.speciation.clone(),
+            sigma: self.sigma.clone(),
+            labelled: self.results.labelled_runs(),
+            timeline: self.timeline,
+            resume_file: self.resume_file.clone().unwrap_or_else(|| {
+                if is_resumed { path.to_owned() } else { path.with_extension("resume.ron") }
+            }),
+            part_file: self.part_file.clone().unwrap_or_else(|| path.with_extension("{}.part")),
+        }
+    }
+}
+
+pub fn run(command: Command, rank: Rank, session: &Session) -> Result<()> {
+    let (text, is_first) = (super::inline(&command.config), rank.cluster.rank() == 0);
+    let config =
+        text.map_or_else(|| Config::read(&command.config), |text| Config::parse(text, Path::new("")))?;
+    if let Some(threads) = config.threads() {
+        // This fails if --threads has sized the pool already, which then stands.
+        let _ = rayon::ThreadPoolBuilder::new().num_threads(threads.min(4096)).build_global();
+    }
+    let located = |error: Error| match text {
+        None => Failure::from(error).in_file(&command.config),
+        Some(_) => error.into(),
+    };
+    let say = |line: &str| {
+        if is_first {
+            session.note(line);
+        }
+    };
+    let request = command.request(if text.is_some() { Path::new("coalescence") } else { &command.config });
+    let study = Study::new(config, request, rank.cluster, &say).map_err(located)?;
+    let (model, algorithm) = (study.model().clone(), study.algorithm());
+    command.results.check(Some(model.frame()))?;
+
+    let device = device(&study, &rank, session)?;
+    let mut engine = Engine::new(&device)?;
+    session.catch_interrupts()?;
+    let report = session.with_progress(|progress| study.run(&mut engine, progress)).map_err(located)?;
+    if !is_first {
+        return Ok(());
+    }
+
+    let (mut json, mut summary) =
+        (describe(&report, model.individuals(), algorithm, &device), summarise(&report, model.individuals()));
+    if command.results.labelled_runs() > 0 && !report.is_cancelled {
+        let individuals = Individuals {
+            frame: model.frame(),
+            references: model.references().collect(),
+            slots: model.slots().collect(),
+        };
+        let labelled =
+            report.runs.iter().take(command.results.labelled_runs() as usize).map(|run| &run.species[..]);
+        command.results.write(&individuals, &labelled.collect::<Vec<_>>(), &mut json, &mut summary)?;
+    }
+    session.report(json, summary)?;
+    match report.resume_file.filter(|_| report.is_cancelled) {
+        Some(path) => Err(Failure::running(format!(
+            "interrupted; go on with `quadriga coalescence run {}`",
+            path.display()
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The ranks of a machine take its GPUs in turn, unless one is named by a number above 0.
+fn device(study: &Study, rank: &Rank, session: &Session) -> Result<Device> {
+    let seconds_a_step = if study.algorithm() == Algorithm::Auto { 40e-9 } else { 150e-9 };
+    let core_seconds = study.parallel_steps() * seconds_a_step;
+    if core_seconds == 0.0 && session.choice() == DeviceChoice::Auto {
+        return Ok(session.cpu_because("skipping dispersals within a cell leaves no work for a GPU"));
+    }
+    let gpus = || Gpu::list().map_or(0, |gpus| gpus.len());
+    if rank.local > 0 && matches!(session.choice(), DeviceChoice::Auto | DeviceChoice::Cuda(0)) && gpus() > 1
+    {
+        return Ok(Device::Gpu(Gpu::open(rank.local % gpus())?));
+    }
+    session.device_for(core_seconds)
+}
+
+fn describe(report: &Report, individuals: u64, algorithm: Algorithm, device: &Device) -> Value {
+    let column = |field: fn(&Summary) -> Value| {
+        Value::Array(report.runs.iter().map(|run| field(&run.summary)).collect())
+    };
+    let mut json = json!({
+        "individuals": individuals,
+        "richness": column(|run| run.richness.into()),
+        "seed": column(|run| run.parameters.seed.into()),
+        "speciation": column(|run| run.parameters.speciation.into()),
+        "steps": column(|run| run.steps.into()),
+        "last_time": column(|run| run.last_time.into()),
+        "lineages_left": column(|run| run.lineages_left.into()),
+        "finished": report.resume_file.is_none(),
+        "algorithm": if algorithm == Algorithm::Auto { "Auto" } else { "Independent" },
+        "device": device.to_string(),
+    });
+    let name = |path: &PathBuf| json!(path.to_string_lossy());
+    let extras = [
+        (
+            "sigma",
+            report
+                .runs
+                .iter()
+                .any(|run| run.summary.parameters.sigma.is_some())
+                .then(|| column(|run| run.parameters.sigma.into())),
+        ),
+        ("counts", report.counts.map(|counts| json!(counts))),
+        ("timeline", report.timeline.as_deref().map(|curve| json!(thinned(curve)))),
+        ("resume_file", report.resume_file.as_ref().map(name)),
+        ("part_file", report.part_file.as_ref().map(name)),
+    ];
+    extras
+        .into_iter()
+        .filter_map(|(key, value)| Some((key, value?)))
+        .for_each(|(key, value)| json[key] = value);
+    json
+}
+
+/// The points at which the count has fallen by a constant factor, and the last.
+fn thinned(curve: &[LineageCount]) -> Vec<LineageCount> {
+    let (factor, mut next) = ((curve.len() as f64).powf(-1.0 / TIMELINE_POINTS), f64::INFINITY);
+    let is_due = |&(at, point): &(usize, &LineageCount)| {
+        let is_due = point.lineages as f64 <= next || at + 1 == curve.len();
+        next = if is_due { point.lineages as f64 * factor } else { next };
+        is_due
+    };
+    curve.iter().enumerate().filter(is_due).map(|(_, point)| *point).collect()
+}
+
+fn summarise(report: &Report, individuals: u64) -> String {
+    let mut lines = vec![];
+    if let [run] = &report.runs[..] {
+        let Summary { richness, steps, last_time, lineages_left, finished, .. } = run.summary;
+        lines.push(format!(
+            "{richness} species among {individuals} individuals, in {steps} steps up to time {last_time:.6}"
+        ));
+        lines.extend((!finished).then(|| format!("paused with {lineages_left} lineages left")));
+    } else {
+        lines.push(format!("{individuals} individuals"));
+        let point = |summary: &Summary| (summary.parameters.speciation, summary.parameters.sigma);
+        let mut summaries: Vec<_> = report.runs.iter().map(|run| &run.summary).collect();
+        summaries.sort_by(|a, b| point(a).partial_cmp(&point(b)).unwrap_or(std::cmp::Ordering::Equal));
+        for alike in summaries.chunk_by(|a, b| point(a) == point(b)) {
+            let ((speciation, sigma), runs) = (point(alike[0]), alike.len() as f64);
+            let mean = alike.iter().map(|run| run.richness as f64).sum::<f64>() / runs;
+            let deviation = (alike.iter().map(|run| (run.richness as f64 - mean).powi(2)).sum::<f64>()
+                / (runs - 1.0))
+                .sqrt();
+            let sigma = sigma.map_or(String::new(), |sigma| format!(", sigma {sigma}"));
+            let richness = if runs == 1.0 {
+                format!("{mean} species")
+            } else {
+                format!("{mean:.2} species on average over {runs} runs, standard deviation {deviation:.2}")
+            };
+            lines.push(format!("speciation {speciation}{sigma}: {richness}"));
+        }
+    }
+    lines.extend(report.resume_file.iter().map(|path| format!("{} resumes it", path.display())));
+    lines.extend(report.part_file.iter().map(|path| format!("this part is saved in {}", path.display())));
+    lines.join("\n")
+}
