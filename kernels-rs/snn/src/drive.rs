@@ -9,6 +9,7 @@ use simt::rng::philox;
 use crate::layout::{Extent, padded};
 use crate::memory::Memory;
 use crate::record;
+use crate::tier::Tier;
 
 /// The neurons that share one call of the random generator.
 pub const QUAD: u32 = 4;
@@ -63,9 +64,8 @@ impl Feed {
     }
 
     /// Adds the events that `random` gives `quad` to the slot that starts at word `slot_start`.
-    /// Without `ANY` the neurons must share their odds, and the sum must not have 64 bits.
     #[inline(always)]
-    pub fn add<const ANY: bool>(&self, hot: impl Memory, quad: u32, slot_start: u32, random: [u32; 4]) {
+    pub fn add<T: Tier>(&self, hot: impl Memory, quad: u32, slot_start: u32, random: [u32; 4]) {
         let (lane, tile, index) = self.seat(quad);
         let cells = hot.skip(slot_start + self.cell + tile * self.extent.cell_step);
         let neurons = self.extent.neurons_from(index.min(self.extent.size));
@@ -75,9 +75,9 @@ impl Feed {
             if after < neurons {
                 let lane = lane + after;
                 let own = self.odds + (tile * self.extent.fill + lane) * self.odds_step;
-                let table = if ANY && self.odds_step != 0 { Table::at(hot, own) } else { shared };
+                let table = if T::ALL && self.odds_step != 0 { Table::at(hot, own) } else { shared };
                 let (payload, events) = (table.odds.payload, table.events(hot, random[word]));
-                if ANY && self.wide {
+                if T::ALL && self.wide {
                     let weight = round_to_i64(f32::from_bits(payload)) as u64;
                     cells.add_long(2 * lane, weight.wrapping_mul(events.into()));
                 } else {

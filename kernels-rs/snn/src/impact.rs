@@ -9,7 +9,8 @@ use simt::math::{round_to_i32, round_to_i64};
 use crate::layout::{Header, Layout, NONE, Shape, Sum, wrapped};
 use crate::memory::{Memory, TILE};
 use crate::model::{Impacts, Model, OutputType, Real, accepted};
-use crate::plasticity::SYNAPSE_WORDS;
+use crate::plasticity::trace;
+use crate::tier::Tier;
 
 /// The bits of a place that hold an offset; those above say what to do there.
 pub const OFFSET_BITS: u32 = 29;
@@ -76,34 +77,37 @@ impl<H: Memory, C: Memory> Partition<'_, H, C> {
         self.hot.record(self.layout.ring_words)
     }
 
-    /// Carries out an entry of a spike in `step`, whose slot is `slot`. Without `ALL` it must be an [`ADD`].
+    /// Carries out an entry that ends in the ring, of a spike whose slot is `slot`.
     #[inline(always)]
-    pub fn apply<const ALL: bool>(&self, Entry { place, payload }: Entry, slot: u32, step: u64) {
-        let (layout, offset) = (self.layout, place & OFFSET_MASK);
-        let at = |offset| wrapped(slot * layout.slot_words + offset, layout.ring_words);
-        if !ALL || place < ADD_WIDE {
+    pub fn land<T: Tier>(&self, Entry { place, payload }: Entry, slot: u32) {
+        let at = |offset| wrapped(slot * self.layout.slot_words + offset, self.layout.ring_words);
+        if !T::ALL || place < ADD_WIDE {
             self.hot.fetch_add(at(place), payload);
         } else if place < POST {
-            self.hot.add_long(at(offset), round_to_i64(f32::from_bits(payload)) as u64);
-        } else if place < STAMP {
-            self.hot.or(at(offset), payload);
-        } else if place < MARK_DUE {
-            self.cold.set_long(payload, step + 1);
+            self.hot.add_long(at(place & OFFSET_MASK), round_to_i64(f32::from_bits(payload)) as u64);
         } else {
-            let header @ Header { due, .. } = self.header();
-            self.cold.prefetch(header.synapses + payload * SYNAPSE_WORDS);
-            self.cold
-                .or(due.at + layout.slot_after(slot, offset) * due.len + payload / 32, 1 << (payload % 32));
+            self.hot.or(at(place & OFFSET_MASK), payload);
+        }
+    }
+
+    /// Carries out an entry of a spike in `step`, whose slot is `slot`.
+    #[inline(always)]
+    pub fn apply<T: Tier>(&self, entry: Entry, slot: u32, step: u64) {
+        if !T::LEARNS || entry.place < STAMP {
+            self.land::<T>(entry, slot);
+        } else if T::ALL && entry.place < MARK_DUE {
+            self.cold.set_long(entry.payload, step + 1);
+        } else {
+            trace::mark_due(self, entry.payload, self.layout.slot_after(slot, entry.place & OFFSET_MASK));
         }
     }
 }
 
 impl Sum {
-    /// Its value for neuron `lane` of the tile whose cells these are, leaving 0. Without `WIDE` it
-    /// must not have 64 bits.
+    /// Its value for neuron `lane` of the tile whose cells these are, leaving 0.
     #[inline(always)]
-    pub fn take<R: Real, const WIDE: bool>(&self, cells: impl Memory, lane: u32) -> R {
-        if WIDE && self.is_wide() {
+    pub fn take<R: Real, T: Tier>(&self, cells: impl Memory, lane: u32) -> R {
+        if T::ALL && self.is_wide() {
             let sum = cells.get_long(self.row + 2 * lane);
             cells.set_long(self.row + 2 * lane, 0);
             return self.wide(sum);
@@ -133,13 +137,9 @@ pub fn takes<M: Model>(output: OutputType) -> bool {
 impl Shape {
     /// Empties the sums of neuron `lane` of the tile whose cells these are.
     #[inline(always)]
-    pub fn take_impacts<M: Model, const WIDE: bool>(
-        &self,
-        cells: impl Memory,
-        lane: u32,
-    ) -> Impacts<M::Real> {
+    pub fn take_impacts<M: Model, T: Tier>(&self, cells: impl Memory, lane: u32) -> Impacts<M::Real> {
         let take = |output, sum: &Sum| {
-            if takes::<M>(output) { sum.take::<_, WIDE>(cells, lane) } else { Default::default() }
+            if takes::<M>(output) { sum.take::<_, T>(cells, lane) } else { Default::default() }
         };
         Impacts {
             excitatory: take(OutputType::Excitatory, &self.excitatory),

@@ -15,6 +15,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::record;
 use crate::record::Record;
+use crate::tier::Tier;
 
 /// The most steps that partitions take between exchanges.
 pub const MAX_WINDOW: u32 = 16;
@@ -104,10 +105,10 @@ impl Clock {
         self.start + u64::from(self.done)
     }
 
-    /// The length of the window that starts now, in a run of `steps`. Without `SAMPLES` there must be none.
+    /// The length of the window that starts now, in a run of `steps`.
     #[inline(always)]
-    pub fn window<const SAMPLES: bool>(&self, layout: &Layout, steps: u32) -> u32 {
-        layout.window.min(steps - self.done).min(if SAMPLES { self.until_sample } else { NONE })
+    pub fn window<T: Tier>(&self, layout: &Layout, steps: u32) -> u32 {
+        layout.window.min(steps - self.done).min(if T::ALL { self.until_sample } else { NONE })
     }
 
     /// The clock `steps` later, which is at most a window.
@@ -205,8 +206,11 @@ record! {
         contests: Table,
         /// In the cold arena, pairs of words: a hot address, and its place in a sample.
         probes: Table,
-        /// In the cold arena, a bit for each plastic synapse in each slot: `len` words a slot.
+        /// In the cold arena, the trace synapses that are due. Each slot has a list of `len` words,
+        /// and then as many with a bit for each plastic synapse, for those that the list has no room for.
         due: Table,
+        /// For each slot, the number of those synapses.
+        due_counts: u32,
         /// In the cold arena, the first plastic synapse.
         synapses: u32,
         /// Room for a [`Learner`](crate::plasticity::Learner) for each neuron that can be one.

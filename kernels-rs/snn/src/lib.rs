@@ -19,3 +19,4 @@ pub mod plasticity;
 pub mod random;
 pub mod record;
 pub mod team;
+pub mod tier;

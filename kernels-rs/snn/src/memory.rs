@@ -28,6 +28,10 @@ pub trait Memory: Copy {
     #[inline(always)]
     fn prefetch(self, _at: u32) {}
 
+    /// The same for a word that is not needed for some steps, and so for a large cache only.
+    #[inline(always)]
+    fn prefetch_early(self, _at: u32) {}
+
     /// The word at `at`, leaving 0.
     #[inline(always)]
     fn take(self, at: u32) -> u32 {
@@ -119,6 +123,10 @@ device_memory! {
         fn prefetch(self, at: u32) {
             self.prefetch_l2(at as usize)
         }
+        #[inline(always)]
+        fn prefetch_early(self, at: u32) {
+            self.prefetch(at)
+        }
     }
 }
 
@@ -135,6 +143,13 @@ impl<'a> Host<'a> {
 }
 
 impl Memory for Host<'_> {
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn prefetch(self, at: u32) {
+        use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 has the instruction, and it faults at no address.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(self.0.as_ptr().wrapping_add(at as usize).cast()) }
+    }
     #[inline(always)]
     fn skip(self, at: u32) -> Self {
         Self(&self.0[at as usize..])

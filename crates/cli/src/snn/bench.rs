@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use quadriga_device::Device;
 use quadriga_snn::benchmarks::{self, LAYERS, mnist};
-use quadriga_snn::{Connector, Distribution, Network, Semantics, Simulation};
+use quadriga_snn::{Connector, Distribution, Network, Semantics, Simulation, Summary};
 
 use crate::Result;
 use crate::bench::{Workload, check, median_seconds};
@@ -69,7 +69,25 @@ fn real_time_factor(
             format!("{name} fires at {rate:.3} Hz, not {expected}")
         })?;
     }
+    check_synapses(&simulation)?;
     Ok(wall / seconds)
+}
+
+/// Large static networks must be compact, and trace STDP must spread the weights as it does in
+/// GeNN: to 0.0985 ± 0.0071 mV after 11 s, as a random walk would.
+fn check_synapses(simulation: &Simulation) -> Result<()> {
+    let Summary { bytes, synapses, .. } = simulation.summary();
+    let Some(plastic) = simulation.description().projections.iter().find(|projection| !projection.locked)
+    else {
+        return check(synapses < 100_000_000 || bytes <= 10 * synapses, || format!("it takes {bytes} bytes"));
+    };
+    let weights = simulation.synapse_values(&plastic.name, "weight")?.to_f64();
+    let mean = weights.iter().sum::<f64>() / weights.len() as f64;
+    let sd =
+        (weights.iter().map(|weight| (weight - mean).powi(2)).sum::<f64>() / weights.len() as f64).sqrt();
+    let expected = 0.0071 * (simulation.steps() as f64 / (11 * STEPS_PER_SECOND) as f64).sqrt();
+    let right = (mean - 0.0985).abs() < 0.002 && (0.7..1.5).contains(&(sd / expected));
+    check(right, || format!("the weights are {mean:.4} ± {sd:.4} mV"))
 }
 
 /// Milliseconds for each training image and each test image, rate coding and recording included.

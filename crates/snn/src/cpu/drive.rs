@@ -4,6 +4,7 @@ use quadriga_snn_kernels::drive::{Feed, Odds, QUAD};
 use quadriga_snn_kernels::layout::{Clock, Header, Layout, padded};
 use quadriga_snn_kernels::memory::{Host, TILE};
 use quadriga_snn_kernels::record::Record;
+use quadriga_snn_kernels::tier::Full;
 
 const LANES: usize = TILE as usize;
 
@@ -21,7 +22,7 @@ pub fn drive(layout: &Layout, hot: &mut [u32], header: &Header, clock: &Clock, s
             let random = &random[..feed.quads as usize];
             if feed.odds_step != 0 || feed.wide {
                 for (quad, &random) in (0..).zip(random) {
-                    feed.add::<true>(Host::new(hot), quad, slot_start, random);
+                    feed.add::<Full>(Host::new(hot), quad, slot_start, random);
                 }
                 continue;
             }

@@ -109,7 +109,7 @@ impl<C: Record> Constants<C> for Spread {
 
 /// The positions of the bits that are set.
 #[inline(always)]
-pub fn set_bits(mut mask: u64) -> impl Iterator<Item = u32> {
+fn set_bits(mut mask: u64) -> impl Iterator<Item = u32> {
     std::iter::from_fn(move || {
         let bit = (mask != 0).then(|| mask.trailing_zeros());
         mask &= mask.wrapping_sub(1);

@@ -11,10 +11,11 @@ use quadriga_snn_kernels::models::dispatch;
 use quadriga_snn_kernels::plasticity::{self, Incoming, additive, trace};
 use quadriga_snn_kernels::record::Record;
 use quadriga_snn_kernels::team::Alone;
+use quadriga_snn_kernels::tier::{Full, Lean};
 
 use super::drive::drive;
 use super::exchange::Exchange;
-use super::neurons::{Update, set_bits};
+use super::neurons::Update;
 use super::rows::{Rows, SharedEntry};
 use super::vectorised;
 use crate::engine::{Batch, LOG_LIMIT};
@@ -70,7 +71,7 @@ impl Worker<'_> {
         let (mut clock, mut part) = (batch.clock, Part::default());
         let (mut spikes, mut learners, mut logged) = (Vec::new(), Vec::new(), 0);
         for number in 1.. {
-            let window = clock.window::<true>(layout, batch.steps);
+            let window = clock.window::<Full>(layout, batch.steps);
             if window == 0 || logged > LOG_LIMIT as usize {
                 break;
             }
@@ -85,7 +86,7 @@ impl Worker<'_> {
                 if layout.has(Layout::TRACE) {
                     vectorised(
                         #[inline(always)]
-                        || arrivals(&self.own(), &header, &now),
+                        || trace::arrivals::<Full, _, _>(&self.own(), &Alone, &now),
                     );
                 }
                 for i in 0..header.runs.len {
@@ -105,7 +106,7 @@ impl Worker<'_> {
                 for learner in learners.drain(..) {
                     vectorised(
                         #[inline(always)]
-                        || learner.train(&own, &rows, &Alone, now.step()),
+                        || learner.train::<Full, _, _>(&own, &rows, &Alone, now.step()),
                     );
                 }
                 now = now.after(layout, stride);
@@ -138,18 +139,6 @@ impl Worker<'_> {
     }
 }
 
-#[inline(always)]
-fn arrivals(own: &Own, header: &Header, clock: &Clock) {
-    let marks = own.cold.skip(header.due.at + clock.slot * header.due.len);
-    for word in (0..header.due.len).step_by(4).filter(|&word| marks.get_quad(word) != [0; 4]) {
-        for word in word..word + 4 {
-            for bit in set_bits(marks.take(word).into()) {
-                trace::on_arrival(own, header.synapses, 32 * word + bit, clock.slot, clock.step());
-            }
-        }
-    }
-}
-
 #[inline(never)]
 fn deliver(general: &Own, rows: OwnRows, spikes: &[Spike], clock: &Clock) {
     // A copy, which the compiler can keep in registers past the stores to the ring.
@@ -170,7 +159,7 @@ fn deliver(general: &Own, rows: OwnRows, spikes: &[Spike], clock: &Clock) {
             for [place, payload] in rows.of(spike.source()) {
                 let entry = Entry { place: place.load(Relaxed), payload: payload.load(Relaxed) };
                 if entry.place < ADD_WIDE {
-                    own.apply::<false>(entry, slot, step);
+                    own.apply::<Lean>(entry, slot, step);
                 } else {
                     apply_rare(general, entry, slot, step);
                 }
@@ -183,7 +172,7 @@ fn deliver(general: &Own, rows: OwnRows, spikes: &[Spike], clock: &Clock) {
 #[cold]
 #[inline(never)]
 fn apply_rare(own: &Own, entry: Entry, slot: u32, step: u64) {
-    own.apply::<true>(entry, slot, step)
+    own.apply::<Full>(entry, slot, step)
 }
 
 fn add_up(own: &Own, header: &Header, rows: &OwnRows, clock: &Clock) {

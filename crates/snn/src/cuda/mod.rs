@@ -73,11 +73,12 @@ impl Cuda {
         let (starts, entries) = rows::build(&stream, plan, &image)?;
         let (hot, cold) = (Arenas::upload(&stream, &image.hot)?, Arenas::upload(&stream, &image.cold)?);
         let on_chip = u64::from(SCRATCH_WORDS + hot.words) * 4 <= gpu.limits().shared_per_block.into();
-        let function = match (plan.lean, on_chip) {
-            (true, true) => gpu.function::<gpu::LeanOnChip>(&PTX),
-            (true, false) => gpu.function::<gpu::LeanOffChip>(&PTX),
-            (false, true) => gpu.function::<gpu::FullOnChip>(&PTX),
-            (false, false) => gpu.function::<gpu::FullOffChip>(&PTX),
+        let function = match (plan.lean, layout.has(Layout::TRACE), on_chip) {
+            (true, false, true) => gpu.function::<gpu::LeanOnChip>(&PTX),
+            (true, false, false) => gpu.function::<gpu::LeanOffChip>(&PTX),
+            (true, true, true) => gpu.function::<gpu::TracedOnChip>(&PTX),
+            (_, _, true) => gpu.function::<gpu::FullOnChip>(&PTX),
+            (_, _, false) => gpu.function::<gpu::FullOffChip>(&PTX),
         }?;
         let shared = 4 * (SCRATCH_WORDS + if on_chip { hot.words } else { 0 });
         let launch = Launch::new(layout.partitions, plan.threads).shared(shared);

@@ -120,7 +120,9 @@ impl Network {
                     ensure!(max <= MAX_DELAY.into(), at, "{max} steps is over the limit of {MAX_DELAY}");
                 }
                 "tau_plus" | "tau_minus" => {
-                    ensure!(min > 0.0, at, "must be above 0");
+                    // Additive STDP only adds `tau_minus` to `tau_plus`.
+                    let may_be_zero = projection.rule == Rule::Additive && field.name == "tau_minus";
+                    ensure!(min > 0.0 || (may_be_zero && min == 0.0), at, "must be above 0");
                     ensure!(projection.rule != Rule::Additive || max <= 1000.0, at, "must not be over 1000");
                 }
                 _ => {}

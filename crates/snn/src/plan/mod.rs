@@ -41,7 +41,7 @@ pub struct Plan {
     /// For each projection with a rule, where its synapses are.
     plastic: Vec<Option<Seats>>,
     pub headers: Vec<Header>,
-    /// Whether the lean kernels can run it.
+    /// Whether it needs nothing, trace STDP aside, that the lean tier lacks.
     pub lean: bool,
     /// The threads of a GPU block.
     pub threads: u32,

@@ -122,7 +122,7 @@ pub(super) fn write(network: &Network, plan: &mut Plan, image: &mut Image) -> Re
             }
         }
     }
-    if !plan.lean {
+    if !plan.lean || plan.layout.has(Layout::TRACE) {
         plan.threads = plan.threads.min(FullOnChip::MAX_THREADS);
     }
     for ((hot, header), runs) in image.hot.iter_mut().zip(&mut plan.headers).zip(runs) {

@@ -27,6 +27,8 @@ const THREAD_UPDATES: f64 = 8000.0;
 const SYNAPSES_PER_UPDATE: f64 = 500.0;
 /// From this in-degree, a population too small for all blocks is spread in partly filled tiles.
 const SPREAD_DEGREE: f64 = 256.0;
+/// The tiles in a block up to which they are made smaller still.
+const SPREAD_TILES: u32 = 12;
 /// What the host holds at the peak for a synapse that it lists.
 const LISTED_BYTES: f64 = 64.0;
 
@@ -114,7 +116,7 @@ pub(super) fn place(
     let lean = models.iter().all(|model| model.lean)
         && network.handlers.is_empty()
         && network.record.state.is_empty()
-        && wired.iter().all(|wired| wired.projection.rule == Rule::Static)
+        && wired.iter().all(|wired| matches!(wired.projection.rule, Rule::Static | Rule::Trace))
         && precision.formats.iter().flatten().flatten().all(|format| !format.wide);
 
     let mut incoming = vec![Vec::new(); models.len()];
@@ -138,13 +140,19 @@ pub(super) fn place(
         }
     };
     let partitions = wanted.unwrap_or(best).min(most).min((1 << 31) / sources.count().max(1)).max(1);
-    let fill = |(size, incoming): (u32, &Vec<&Wired>)| {
-        let degree = incoming.iter().map(|wired| cost(wired)).sum::<f64>() / f64::from(size);
-        let spread = matches!(device, Device::Gpu(_)) && partitions > 1 && degree >= SPREAD_DEGREE;
-        if spread { 1 << (size / partitions).clamp(1, TILE).ilog2() } else { TILE }
+    let spread = |tiles_each: u32| {
+        let fill = |(size, incoming): (u32, &Vec<&Wired>)| {
+            let degree = incoming.iter().map(|wired| cost(wired)).sum::<f64>() / f64::from(size);
+            let spread = matches!(device, Device::Gpu(_)) && partitions > 1 && degree >= SPREAD_DEGREE;
+            if spread { 1 << (size / partitions / tiles_each).clamp(1, TILE).ilog2() } else { TILE }
+        };
+        let fills: Vec<u32> = sizes().zip(&incoming).map(fill).collect();
+        let tiles: u32 = sizes().zip(&fills).map(|(size, fill)| size.div_ceil(*fill)).sum();
+        (fills, tiles)
     };
-    let fills: Vec<u32> = sizes().zip(&incoming).map(fill).collect();
-    let tiles: u32 = sizes().zip(&fills).map(|(size, fill)| size.div_ceil(*fill)).sum();
+    // Smaller tiles even out the blocks' loads, and cost nothing while each has a warp to itself.
+    let finer = [4, 2].into_iter().map(spread).find(|(_, tiles)| *tiles <= SPREAD_TILES * partitions);
+    let (fills, tiles) = finer.unwrap_or_else(|| spread(1));
     let partitions = partitions.min(tiles).max(1);
     layout.partitions = partitions;
 
@@ -323,7 +331,7 @@ pub(super) fn check_size(
         let Extent { size, fill, .. } = placed.shape.extent;
         words += f64::from(size.div_ceil(fill) * TILE) * f64::from(placed.model.state_words);
     }
-    let due = if plan.layout.has(Layout::TRACE) { slots / 32.0 } else { 0.0 };
+    let due = if plan.layout.has(Layout::TRACE) { slots / 16.0 } else { 0.0 };
     let mut entries = 0.0;
     for wired in wired {
         let forces =

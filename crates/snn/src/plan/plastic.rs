@@ -69,7 +69,8 @@ pub fn make_room(plan: &mut Plan, image: &mut Image, all: &[Wired]) -> Cursors {
         }
         if plan.layout.has(Layout::TRACE) {
             let len = ((cold.grow(0) - header.synapses) / SYNAPSE_WORDS).div_ceil(32).next_multiple_of(4);
-            header.due = Table { at: cold.grow(len as usize * plan.layout.slots as usize), len };
+            header.due = Table { at: cold.grow(2 * len as usize * plan.layout.slots as usize), len };
+            header.due_counts = image.hot[partition].grow(plan.layout.slots as usize);
         }
     }
     cursors

@@ -187,11 +187,10 @@ fn listed_loads(
                 // An update adds at most 1 for each pair of times, and needs a full list of them.
                 let full = (a + b).ceil() + 1.0;
                 (max, span) = (max + 2.0 * full * (full + times * ADDITIVE_HORIZON as f64), 1.0);
-            } else if a < b {
+            } else if a <= b {
                 (min, max, span) = (min.min(a), max.max(b), b - a);
             } else {
-                let cause =
-                    format!("synapse {i} has w_min {}, which is not below w_max {}", a as f32, b as f32);
+                let cause = format!("synapse {i} has w_min {}, which is above w_max {}", a as f32, b as f32);
                 return Err(Error::invalid(projection.place(), cause));
             }
         }

@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use quadriga_snn_kernels::layout::NONE;
+use quadriga_snn_kernels::impact::Partition;
+use quadriga_snn_kernels::layout::{Header, NONE};
 use quadriga_snn_kernels::memory::{self, Host, Memory, TILE};
 use quadriga_snn_kernels::plasticity::{SYNAPSE_WORDS, additive, resource, trace};
 use quadriga_snn_kernels::record::Record;
+use quadriga_snn_kernels::team::Alone;
 use serde::{Deserialize, Serialize};
 
 use super::{Image, Kind, Placed, Plan, Precision};
@@ -153,11 +155,48 @@ impl Plan {
         ((step + u64::from(ahead)) % u64::from(self.layout.slots)) as u32
     }
 
-    /// The partition, word and bit that mark a trace synapse as due in `slot`.
-    fn due_mark(&self, (partition, at): (u32, u32), slot: u32) -> (usize, u32, u32) {
-        let header = &self.headers[partition as usize];
-        let number = (at - header.synapses) / SYNAPSE_WORDS;
-        (partition as usize, slot * header.due.len + number / 32, 1 << (number % 32))
+    /// The number of a plastic synapse in its partition.
+    fn number(&self, (partition, at): (u32, u32)) -> u32 {
+        (at - self.headers[partition as usize].synapses) / SYNAPSE_WORDS
+    }
+
+    /// For each spike on a trace synapse at `step`: the projection, the synapse, and the steps still to go.
+    fn read_due(&self, engine: &dyn Engine, step: u64) -> Result<Vec<(u32, u32, u32)>> {
+        let (slots, mut pending) = (self.layout.slots, Vec::new());
+        for (partition, &Header { due, due_counts, .. }) in self.headers.iter().enumerate() {
+            let mut found = Vec::new();
+            if due.len > 0 {
+                let counts = engine.read(Kind::Hot, partition, due_counts..due_counts + slots)?;
+                let mut lists =
+                    engine.read(Kind::Cold, partition, due.at..due.at + 2 * due.len * slots)?.into_owned();
+                for (ahead, slot) in (0..slots).map(|ahead| (ahead, self.slot(step, ahead))) {
+                    let list = Host::new(&mut lists).skip(2 * slot * due.len);
+                    trace::take_due(
+                        list,
+                        &due,
+                        counts[slot as usize],
+                        &Alone,
+                        |_| (),
+                        |number| found.push((number, ahead)),
+                    );
+                }
+            }
+            found.sort_unstable();
+            pending.push(found);
+        }
+        let mut all = Vec::new();
+        for (projection, seats) in (0..).zip(&self.plastic) {
+            for (synapse, &seat) in
+                (0..).zip(seats.iter().filter(|seats| seats.traced).flat_map(|seats| &seats.synapses))
+            {
+                let (found, number) = (&pending[seat.0 as usize], self.number(seat));
+                let own = found[found.partition_point(|due| due.0 < number)..]
+                    .iter()
+                    .take_while(|due| due.0 == number);
+                all.extend(own.map(|due| (projection, synapse, due.1)));
+            }
+        }
+        Ok(all)
     }
 }
 
@@ -165,8 +204,7 @@ impl InFlight {
     /// Reads what is on its way at `step`.
     pub fn read(plan: &Plan, engine: &dyn Engine, step: u64) -> Result<Self> {
         let (layout, partitions) = (&plan.layout, 0..plan.headers.len());
-        let rings =
-            partitions.clone().map(|partition| engine.read(Kind::Hot, partition, 0..layout.ring_words));
+        let rings = partitions.map(|partition| engine.read(Kind::Hot, partition, 0..layout.ring_words));
         let rings = rings.collect::<Result<Vec<_>>>()?;
         let populations = plan.populations.iter().map(|placed| placed.shape.extent.size);
         let mut cells = Vec::new();
@@ -190,32 +228,7 @@ impl InFlight {
                 }
             }
         }
-
-        let marks = plan.headers.iter().zip(partitions).map(|(header, partition)| {
-            engine.read(Kind::Cold, partition, header.due.at..header.due.at + header.due.len * layout.slots)
-        });
-        let (marks, mut due) = (marks.collect::<Result<Vec<_>>>()?, Vec::new());
-        // Most synapses have nothing in flight, which one bit for all slots tells.
-        let any_slot = |(marks, header): (&Cow<[u32]>, &quadriga_snn_kernels::layout::Header)| {
-            let mut any = vec![0; header.due.len as usize];
-            marks.iter().zip((0..any.len()).cycle()).for_each(|(word, i)| any[i] |= word);
-            any
-        };
-        let any: Vec<_> = marks.iter().zip(&plan.headers).map(any_slot).collect();
-        for (projection, seats) in (0..).zip(&plan.plastic) {
-            for (synapse, &seat) in (0..).zip(seats.iter().flat_map(|seats| &seats.synapses)) {
-                let set = |words: &[u32], slot| {
-                    let (_, word, bit) = plan.due_mark(seat, slot);
-                    words.get(word as usize).is_some_and(|word| word & bit != 0)
-                };
-                if set(&any[seat.0 as usize], 0) {
-                    let aheads = (0..layout.slots)
-                        .filter(|&ahead| set(&marks[seat.0 as usize], plan.slot(step, ahead)));
-                    due.extend(aheads.map(|ahead| (projection, synapse, ahead)));
-                }
-            }
-        }
-        Ok(Self { precision: plan.precision.clone(), cells, due })
+        Ok(Self { precision: plan.precision.clone(), cells, due: plan.read_due(engine, step)? })
     }
 
     fn exponent(precision: &Precision, target: u32, channel: u32) -> Option<i32> {
@@ -253,8 +266,14 @@ impl InFlight {
             let seats = plan.plastic.get(projection as usize).and_then(Option::as_ref);
             let seat =
                 seats.filter(|seats| seats.traced).and_then(|seats| seats.synapses.get(synapse as usize));
-            let (partition, word, bit) = plan.due_mark(*seat.ok_or_else(misfit)?, plan.slot(step, ahead));
-            image.cold[partition][(plan.headers[partition].due.at + word) as usize] |= bit;
+            let seat = *seat.ok_or_else(misfit)?;
+            let (hot, cold) =
+                (Host::new(&mut image.hot[seat.0 as usize]), Host::new(&mut image.cold[seat.0 as usize]));
+            trace::mark_due(
+                &Partition { layout: &plan.layout, hot, cold },
+                plan.number(seat),
+                plan.slot(step, ahead),
+            );
         }
         Ok(())
     }

@@ -149,6 +149,13 @@ fn rich_network(seed: u64, lean: bool) -> Network {
     network.connect("noise", "shunted", Connector::AllToAll).set("weight", 0.3).set("delay", 4);
     network.connect("driven", "a", Connector::FixedInDegree(3)).set("weight", 0.5).set("delay", 6);
     if lean {
+        if seed % 2 == 1 {
+            network
+                .connect("noise", "a", Connector::FixedInDegree(4))
+                .learn(Rule::Trace)
+                .set("weight", 0.3)
+                .set("delay", 3);
+        }
         return network;
     }
     network.add_poisson_drive("driven", Distribution::uniform(0.0, 20_000.0), Distribution::normal(0.2, 0.1));
@@ -261,7 +268,7 @@ fn check_gpu_equals_cpu(gpu: &Gpu, seeds: std::ops::Range<u64>, steps: u64) {
     }
 }
 
-/// Reaches all four step kernels, in one block and in several.
+/// Reaches all five step kernels, in one block and in several.
 fn small_networks_equal_the_cpu(gpu: &Gpu) {
     check_gpu_equals_cpu(gpu, 0..2, 20)
 }

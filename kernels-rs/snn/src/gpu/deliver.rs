@@ -1,5 +1,6 @@
 //! Carrying out the entries of a window's spikes, a group of threads for each spike.
 
+use crate::tier::Tier;
 use simt::block;
 
 use super::Job;
@@ -15,7 +16,7 @@ const IN_FLIGHT: usize = 4;
 
 /// Delivers `count` spikes. `spike` gives each by its number, and is told whether this thread leads its group.
 #[inline(always)]
-pub fn deliver<const FULL: bool, H: Memory>(
+pub fn deliver<T: Tier, H: Memory>(
     job: &Job,
     partition: &Block<H>,
     clock: &Clock,
@@ -26,10 +27,8 @@ pub fn deliver<const FULL: bool, H: Memory>(
         return;
     }
     // The largest groups of which there are enough for all spikes at once.
-    let mut shift = job.group_shifts[1];
-    while shift > job.group_shifts[0] && block::threads() >> shift < count {
-        shift -= 1;
-    }
+    let fitting = (count - 1).leading_zeros().saturating_sub(block::threads().leading_zeros() + 1);
+    let shift = fitting.max(job.group_shifts[0]).min(job.group_shifts[1]);
     let (group, member) = (1 << shift, block::thread() & ((1 << shift) - 1));
     let mut i = block::thread() >> shift;
     while i < count {
@@ -55,7 +54,7 @@ pub fn deliver<const FULL: bool, H: Memory>(
             });
             simt::unroll!(for k in 0..IN_FLIGHT {
                 if entries[k].place != NONE {
-                    partition.apply::<FULL>(entries[k], slot, step);
+                    partition.apply::<T>(entries[k], slot, step);
                 }
             });
         }

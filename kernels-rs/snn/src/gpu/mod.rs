@@ -1,8 +1,7 @@
 //! The kernels.
 //!
-//! One persistent kernel runs many steps, a block for each partition. It has four instances: the
-//! hot arena is in shared memory or not, and the *lean* ones run twice the threads by leaving out
-//! learning, handlers, probes, heavy models, 64-bit sums and parameters that vary by neuron.
+//! One persistent kernel runs many steps, a block for each partition. It has an instance for each
+//! [`Tier`](crate::tier::Tier) with the hot arena in shared memory, and two with it in device memory.
 
 mod build;
 mod deliver;
@@ -20,6 +19,7 @@ use simt::{Ptr, PtrMut};
 
 use crate::impact::Entry;
 use crate::layout::{Clock, Layout, Spike};
+use crate::tier::{Full, Lean, Traced};
 
 /// What a launch of the step kernel is to do.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -84,17 +84,21 @@ pub struct Outcome {
 simt::kernel! {
     /// Light models with static synapses, in shared memory.
     #[launch(module = "lean_on_chip", max_threads = 1024, min_blocks = 1)]
-    pub LeanOnChip = fn snn_lean_on_chip(job: Job) { run::on_chip::<false>(&job) }
+    pub LeanOnChip = fn snn_lean_on_chip(job: Job) { run::on_chip::<Lean>(&job) }
 
     /// Light models with static synapses, in device memory.
     #[launch(module = "lean_off_chip", max_threads = 1024, min_blocks = 1)]
-    pub LeanOffChip = fn snn_lean_off_chip(job: Job) { run::off_chip::<false>(&job) }
+    pub LeanOffChip = fn snn_lean_off_chip(job: Job) { run::off_chip::<Lean>(&job) }
+
+    /// Light models with static and trace synapses, in shared memory.
+    #[launch(module = "traced_on_chip", max_threads = 512, min_blocks = 1)]
+    pub TracedOnChip = fn snn_traced_on_chip(job: Job) { run::on_chip::<Traced>(&job) }
 
     /// Everything, in shared memory.
     #[launch(module = "full_on_chip", max_threads = 512, min_blocks = 1)]
-    pub FullOnChip = fn snn_full_on_chip(job: Job) { run::on_chip::<true>(&job) }
+    pub FullOnChip = fn snn_full_on_chip(job: Job) { run::on_chip::<Full>(&job) }
 
     /// Everything, in device memory.
     #[launch(module = "full_off_chip", max_threads = 512, min_blocks = 1)]
-    pub FullOffChip = fn snn_full_off_chip(job: Job) { run::off_chip::<true>(&job) }
+    pub FullOffChip = fn snn_full_off_chip(job: Job) { run::off_chip::<Full>(&job) }
 }

@@ -1,5 +1,8 @@
 //! Updating a block's neurons: a warp for each run of tiles, a thread for each neuron.
 
+use crate::tier::Tier;
+use core::marker::PhantomData;
+
 use simt::warp;
 
 use super::exchange::Exchange;
@@ -13,15 +16,16 @@ use crate::plasticity::{Incoming, Learner};
 use crate::record::Record;
 
 /// Some steps of all the block's neurons.
-pub struct Update<'a, const FULL: bool, H> {
+pub struct Update<'a, T: Tier, H> {
     pub partition: &'a Block<'a, H>,
     pub exchange: &'a Exchange<'a>,
     pub learners: &'a Counter<2>,
     pub clock: &'a Clock,
     pub steps: u32,
+    pub tier: PhantomData<T>,
 }
 
-impl<const FULL: bool, H: Memory> Update<'_, FULL, H> {
+impl<T: Tier, H: Memory> Update<'_, T, H> {
     #[inline(always)]
     pub fn all(&self, runs: &Table) {
         for i in by_warp(warp::index(), runs.len) {
@@ -31,22 +35,22 @@ impl<const FULL: bool, H: Memory> Update<'_, FULL, H> {
     }
 }
 
-impl<const FULL: bool, H: Memory> Visitor for (&Update<'_, FULL, H>, Run) {
+impl<T: Tier, H: Memory> Visitor for (&Update<'_, T, H>, Run) {
     type Output = ();
 
     #[inline(always)]
     fn visit<M: Model>(self) {
-        if const { !FULL && !is_lean::<M>() } {
+        if const { !T::ALL && !is_lean::<M>() } {
             return;
         }
-        let (Update { partition, exchange, learners, clock, steps }, mut run) = self;
+        let (Update { partition, exchange, learners, clock, steps, .. }, mut run) = self;
         let (hot, layout, lane) = (partition.hot, partition.layout, warp::lane());
         let shape: Shape = hot.record(run.shape);
         let shared = hot.skip(run.shape + padded::<Shape>());
         let mut constants: M::Constants = shared.record(0);
         while run.tiles > 0 && lane < shape.extent.neurons_from(run.index) {
             let mut column = Column { rows: hot.skip(run.state), lane };
-            if FULL && shape.varied != 0 {
+            if T::ALL && shape.varied != 0 {
                 // Read again, or the compiler works out every row's place before the loop, for all populations.
                 let varied = Shape::varied_in(hot.skip(run.shape));
                 let own = Column { rows: column.rows.skip(M::State::WORDS * TILE), lane };
@@ -60,7 +64,7 @@ impl<const FULL: bool, H: Memory> Visitor for (&Update<'_, FULL, H>, Run) {
             loop {
                 let cells = hot.skip(slot_start + run.cell);
                 shape.take_blocking::<M>(cells, lane, |weight| M::block(&mut state, weight));
-                let impacts = shape.take_impacts::<M, FULL>(cells, lane);
+                let impacts = shape.take_impacts::<M, T>(cells, lane);
                 spikes |= if M::step(&mut state, &constants, &impacts, &context) { bit } else { 0 };
                 bit *= 2;
                 if bit == 1 << steps {
@@ -72,7 +76,7 @@ impl<const FULL: bool, H: Memory> Visitor for (&Update<'_, FULL, H>, Run) {
             state.write(&mut column, 0);
             // Where there is learning, this is a single step.
             let spiked = spikes != 0;
-            if FULL
+            if T::LEARNS
                 && (spiked && (M::LEARNS || shape.traced) || M::wants_training(&state, &constants, &context))
             {
                 let (incoming, details) =

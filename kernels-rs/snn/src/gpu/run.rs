@@ -1,5 +1,8 @@
 //! The step kernel's loop over windows.
 
+use crate::tier::Tier;
+use core::marker::PhantomData;
+
 use simt::{PtrMut, Shared, block, warp};
 
 use super::deliver::deliver;
@@ -12,6 +15,7 @@ use crate::handler::Contest;
 use crate::impact::Partition;
 use crate::layout::{Clock, Layout, Spike, Table};
 use crate::memory::Memory;
+use crate::plasticity::trace;
 
 /// A block's partition.
 pub type Block<'a, H> = Partition<'a, H, PtrMut<u32>>;
@@ -23,17 +27,17 @@ fn own(arenas: PtrMut<u32>, words: u32) -> PtrMut<u32> {
 
 /// Runs a job with the hot arena in shared memory.
 #[inline(always)]
-pub fn on_chip<const FULL: bool>(job: &Job) {
+pub fn on_chip<T: Tier>(job: &Job) {
     let (home, hot) = (own(job.hot, job.hot_words), Shared::<u32>::at(4 * SCRATCH_WORDS));
     block::stride(job.hot_words / 4).for_each(|i| hot.set_quad(4 * i, home.get_quad(4 * i)));
-    run::<FULL, _>(job, hot);
+    run::<T, _>(job, hot);
     block::stride(job.hot_words / 4).for_each(|i| home.set_quad(4 * i, hot.get_quad(4 * i)));
 }
 
 /// Runs a job with the hot arena where it is.
 #[inline(always)]
-pub fn off_chip<const FULL: bool>(job: &Job) {
-    run::<FULL, _>(job, own(job.hot, job.hot_words));
+pub fn off_chip<T: Tier>(job: &Job) {
+    run::<T, _>(job, own(job.hot, job.hot_words));
 }
 
 #[inline(always)]
@@ -43,15 +47,15 @@ pub fn report_stall(job: &Job) {
 
 /// It starts and ends with a barrier.
 #[inline(always)]
-fn run<const FULL: bool, H: Memory>(job: &Job, hot: H) {
+fn run<T: Tier, H: Memory>(job: &Job, hot: H) {
     let layout = &job.layout;
     let partition = &Partition { layout, hot, cold: own(job.cold, job.cold_words) };
     scratch::reset_counters();
     block::sync();
     let (mut exchange, mut clock) = (Exchange::new(job), job.clock);
-    let (mut learners, mut due) = (Counter { before: 0 }, Counter { before: 0 });
-    let mut window = clock.window::<FULL>(layout, job.steps);
-    drive::<FULL, H>(partition, &clock, window);
+    let mut learners = Counter { before: 0 };
+    let mut window = clock.window::<T>(layout, job.steps);
+    drive::<T, H>(partition, &clock, window);
     block::sync();
 
     while window > 0 {
@@ -62,25 +66,33 @@ fn run<const FULL: bool, H: Memory>(job: &Job, hot: H) {
         }
 
         // Learning needs the whole block at each step. Without it a thread runs through the window.
-        let steps = if FULL && layout.has(Layout::LEARNERS) { 1 } else { window };
+        let steps = if T::LEARNS && layout.has(Layout::LEARNERS) { 1 } else { window };
         let mut next = clock;
         let own_spikes = loop {
             let now = next;
             next = now.after(layout, steps);
-            if FULL && layout.has(Layout::TRACE) {
-                learn::arrivals(partition, &mut due, &now);
+            if T::LEARNS && layout.has(Layout::TRACE) {
+                trace::arrivals::<T, _, _>(partition, &Threads { whole_block: true }, &now);
             }
-            Update::<FULL, H> { partition, exchange: &exchange, learners: &learners, clock: &now, steps }
-                .all(&partition.header().runs);
-            if FULL {
+            Update::<T, H> {
+                partition,
+                exchange: &exchange,
+                learners: &learners,
+                clock: &now,
+                steps,
+                tier: PhantomData,
+            }
+            .all(&partition.header().runs);
+            if T::ALL {
                 decide(partition, &partition.header().contests, &exchange, &now);
             }
             block::sync();
-            let own_spikes = (!FULL || next.done == clock.done + window).then(|| exchange.post());
-            if FULL {
+            let own_spikes = (!T::LEARNS || next.done == clock.done + window).then(|| exchange.post());
+            if T::LEARNS {
                 let count = learners.close();
-                learn::train(job, partition, count, &now);
-                if count == 0 && own_spikes.is_none() && !layout.has(Layout::TRACE) {
+                learn::train::<T, H>(job, partition, count, &now);
+                // No learner of the next step may be counted before every thread has read this count.
+                if count == 0 && own_spikes.is_none() {
                     block::sync();
                 }
             }
@@ -88,23 +100,23 @@ fn run<const FULL: bool, H: Memory>(job: &Job, hot: H) {
                 break count;
             }
         };
-        if FULL && next.samples != clock.samples {
+        if T::ALL && next.samples != clock.samples {
             sample(job, partition, clock.samples);
         }
 
         // While the notices travel: the inputs, and the next window's drive.
         let input = |i: u32, _| Some(job.inputs.load_read_only((first_input + i) as usize));
-        deliver::<FULL, H>(job, partition, &clock, inputs - first_input, input);
+        deliver::<T, H>(job, partition, &clock, inputs - first_input, input);
         let logged = exchange.gathered();
-        window = if logged > job.log_limit { 0 } else { next.window::<FULL>(layout, job.steps) };
-        drive::<FULL, H>(partition, &next, window);
+        window = if logged > job.log_limit { 0 } else { next.window::<T>(layout, job.steps) };
+        drive::<T, H>(partition, &next, window);
         let Some((spikes, heard)) = exchange.gather(own_spikes) else {
             return report_stall(job);
         };
 
         let mut round = 0;
         loop {
-            deliver::<FULL, H>(job, partition, &clock, (spikes - round).min(SPIKE_LIST), |i, leads| {
+            deliver::<T, H>(job, partition, &clock, (spikes - round).min(SPIKE_LIST), |i, leads| {
                 let spike = exchange.spike(i)?;
                 if leads && block::index() == 0 {
                     job.log.store((logged + round + i) as usize, spike.logged(&clock));
@@ -119,7 +131,7 @@ fn run<const FULL: bool, H: Memory>(job: &Job, hot: H) {
             exchange.list(&heard, round);
             block::sync();
         }
-        if FULL && layout.has(Layout::ADDITIVE) {
+        if T::ALL && layout.has(Layout::ADDITIVE) {
             learn::add_up(job, partition, &clock);
         }
         exchange.epoch = exchange.epoch.wrapping_add(1);
@@ -140,7 +152,7 @@ fn warp_from_last() -> u32 {
 
 /// Adds the drive of `steps` steps to the ring: a warp for each feed and step.
 #[inline(always)]
-fn drive<const FULL: bool, H: Memory>(partition: &Block<H>, clock: &Clock, steps: u32) {
+fn drive<T: Tier, H: Memory>(partition: &Block<H>, clock: &Clock, steps: u32) {
     let feeds = partition.header().feeds;
     // Each feed has a power of two of jobs, some of them empty, which spares a division.
     let shift = 32 - (steps.max(1) - 1).leading_zeros();
@@ -150,7 +162,7 @@ fn drive<const FULL: bool, H: Memory>(partition: &Block<H>, clock: &Clock, steps
         if warp::lane() < feed.quads && offset < steps {
             let slot_start = partition.layout.slot_after(clock.slot, offset) * partition.layout.slot_words;
             let random = feed.random(warp::lane(), clock.step() + u64::from(offset));
-            feed.add::<FULL>(partition.hot, warp::lane(), slot_start, random);
+            feed.add::<T>(partition.hot, warp::lane(), slot_start, random);
         }
     }
 }

@@ -6,16 +6,14 @@ use crate::team::Team;
 
 /// The spikes that are delivered in one round.
 pub const SPIKE_LIST: u32 = 2048;
-/// The due synapses that are shared out evenly; any more stay with the thread that found them.
-pub const DUE_LIST: u32 = 1024;
 
 const COUNTERS: u32 = 4;
 const NOTICE_AT: u32 = COUNTERS;
 const SUMS_AT: u32 = NOTICE_AT + 4;
 const SPIKES_AT: u32 = SUMS_AT + 2 * 3 * warp::SIZE;
-const DUE_AT: u32 = SPIKES_AT + SPIKE_LIST;
+
 /// The words before the hot arena.
-pub const SCRATCH_WORDS: u32 = (DUE_AT + DUE_LIST).next_multiple_of(32);
+pub const SCRATCH_WORDS: u32 = (SPIKES_AT + SPIKE_LIST).next_multiple_of(32);
 
 /// The spikes that go in the block's notice.
 #[inline(always)]
@@ -27,12 +25,6 @@ pub fn notice() -> Shared<u32> {
 #[inline(always)]
 pub fn spikes() -> Shared<u32> {
     Shared::at(4 * SPIKES_AT)
-}
-
-/// The synapses that spikes reach in this step.
-#[inline(always)]
-pub fn due() -> Shared<u32> {
-    Shared::at(4 * DUE_AT)
 }
 
 /// Hands out places in a list. It is never reset, which would take a barrier: each thread

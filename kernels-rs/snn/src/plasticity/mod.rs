@@ -13,6 +13,7 @@ use crate::layout::Shape;
 use crate::memory::Memory;
 use crate::record;
 use crate::team::Team;
+use crate::tier::Tier;
 
 /// The words of a plastic synapse. The first is always its weight.
 pub const SYNAPSE_WORDS: u32 = 8;
@@ -68,7 +69,7 @@ impl Learner {
 
     /// Trains it.
     #[inline(always)]
-    pub fn train<H: Memory, C: Memory>(
+    pub fn train<T: Tier, H: Memory, C: Memory>(
         &self,
         partition: &Partition<H, C>,
         rows: &impl Rows,
@@ -76,17 +77,17 @@ impl Learner {
         step: u64,
     ) {
         let incoming: Incoming = partition.cold.record(self.incoming);
-        for at in
-            team.share(incoming.resource + team.size() * SYNAPSE_WORDS, incoming.additive, SYNAPSE_WORDS)
-        {
-            partition.cold.prefetch(at);
-        }
         if self.details & Self::SPIKED != 0 {
+            for at in
+                team.share(incoming.trace + team.size() * SYNAPSE_WORDS, incoming.additive, SYNAPSE_WORDS)
+            {
+                partition.cold.prefetch(at);
+            }
             for at in team.share(incoming.trace, incoming.additive, SYNAPSE_WORDS) {
                 trace::on_post_spike(partition.cold, at, step);
             }
         }
-        if self.details & Self::RESOURCE != 0 {
+        if T::ALL && self.details & Self::RESOURCE != 0 {
             let shape: Shape = partition.hot.record(self.shape);
             resource::train(partition, rows, team, (self, &shape, &incoming), step);
         }

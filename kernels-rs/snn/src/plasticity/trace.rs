@@ -5,9 +5,12 @@
 //! read on arrival.
 
 use super::{Common, SYNAPSE_WORDS};
-use crate::impact::{Entry, Partition};
+use crate::impact::{ADD, Entry, Partition, payload};
+use crate::layout::{Clock, Header, Table};
 use crate::memory::Memory;
 use crate::record;
+use crate::team::Team;
+use crate::tier::Tier;
 
 record! {
     /// What changes.
@@ -85,23 +88,82 @@ fn faded(x: f32) -> f32 {
     if halvings < 100.0 { sum * f32::from_bits(((127 - round_to_i32(halvings)) as u32) << 23) } else { 0.0 }
 }
 
-/// Delivers the spike that reaches plastic synapse `number` in this step, and depresses it.
+/// Notes that a spike reaches plastic synapse `number` in `slot`.
 #[inline(always)]
-pub fn on_arrival<H: Memory, C: Memory>(
-    partition: &Partition<H, C>,
-    first: u32,
-    number: u32,
-    slot: u32,
-    step: u64,
+pub fn mark_due<H: Memory, C: Memory>(partition: &Partition<H, C>, number: u32, slot: u32) {
+    let Header { due, due_counts, synapses, .. } = partition.header();
+    let (list, place) =
+        (partition.cold.skip(due.at + 2 * slot * due.len), partition.hot.fetch_add(due_counts + slot, 1));
+    partition.cold.prefetch_early(synapses + number * SYNAPSE_WORDS);
+    if place < due.len {
+        list.set(place, number);
+    } else {
+        list.or(due.len + number / 32, 1 << (number % 32));
+    }
+}
+
+/// Passes on the number of each synapse that is due, of a slot's `count`, and empties its `list`.
+/// `soon` hears of most of them a little earlier.
+#[inline(always)]
+pub fn take_due(
+    list: impl Memory,
+    due: &Table,
+    count: u32,
+    team: &impl Team,
+    soon: impl Fn(u32),
+    mut visit: impl FnMut(u32),
 ) {
-    let at = first + number * SYNAPSE_WORDS;
+    for word in team.share(0, if count > due.len { 2 * due.len } else { count }, 1) {
+        let later = word + 16 * team.size();
+        if later < count.min(due.len) {
+            soon(list.get(later));
+        }
+        let (first, mut bits) =
+            if word < due.len { (list.get(word), 1) } else { (32 * (word - due.len), list.take(word)) };
+        while bits != 0 {
+            visit(first + bits.trailing_zeros());
+            bits &= bits - 1;
+        }
+    }
+}
+
+/// Delivers the spikes that arrive in this step. Unless there are none, it ends with the team's barrier.
+#[inline(always)]
+pub fn arrivals<T: Tier, H: Memory, C: Memory>(partition: &Partition<H, C>, team: &impl Team, clock: &Clock) {
+    let Header { due, due_counts, synapses, .. } = partition.header();
+    let count = partition.hot.get(due_counts + clock.slot);
+    if count == 0 {
+        return;
+    }
+    take_due(
+        partition.cold.skip(due.at + 2 * clock.slot * due.len),
+        &due,
+        count,
+        team,
+        |number| partition.cold.prefetch(synapses + number * SYNAPSE_WORDS),
+        #[inline(always)]
+        |number| {
+            on_arrival::<T, H, C>(partition, synapses + number * SYNAPSE_WORDS, clock.slot, clock.step())
+        },
+    );
+    team.sync();
+    if team.rank() == 0 {
+        partition.hot.set(due_counts + clock.slot, 0);
+    }
+}
+
+/// Delivers the spike that reaches the synapse at `at`, and depresses it.
+#[inline(always)]
+fn on_arrival<T: Tier, H: Memory, C: Memory>(partition: &Partition<H, C>, at: u32, slot: u32, step: u64) {
     let synapse: Synapse = partition.cold.record(at);
     let p: Parameters = partition.cold.record(synapse.parameters);
     let mut state = synapse.state.at(step, &p);
-    partition.apply::<true>(
-        Entry { place: synapse.place, payload: p.common.payload(state.weight) },
+    partition.land::<T>(
+        Entry {
+            place: synapse.place,
+            payload: payload(if T::ALL { synapse.place } else { ADD }, state.weight, p.common.scale),
+        },
         slot,
-        step,
     );
     state.change(-p.depression * (state.weight - p.w_min) * state.postsynaptic_trace, &p);
     state.presynaptic_trace += 1.0;
