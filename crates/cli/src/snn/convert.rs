@@ -36,6 +36,9 @@ fn run_settings(network: &Network) -> Vec<&'static str> {
 
 pub fn run(Command { input, output, lossy }: Command, session: &Session) -> Result<()> {
     let network = Network::load(&input)?;
+    if output.is_file() && output.canonicalize().ok() == input.canonicalize().ok() {
+        return Err(Failure::bad_input("the output would replace the input").in_file(&output));
+    }
     let in_input = |error| Failure::from(error).in_file(&input);
     let (mut losses, mut settings) = (Vec::new(), Vec::new());
     if output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {

@@ -57,6 +57,7 @@ pub fn write(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()
         return Err(Error::file(folder, "it is a file, and SONATA needs a folder"));
     }
     let home = if exists { folder } else { folder.parent().unwrap_or(folder) };
+    home.join(".").metadata().map_err(failed)?;
     let scratch = tempfile::Builder::new().prefix(".quadriga-").tempdir_in(home).map_err(failed)?;
     let new = scratch.path().join("new");
     fs::create_dir_all(new.join(NETWORK)).map_err(failed)?;

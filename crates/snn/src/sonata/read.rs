@@ -155,14 +155,12 @@ impl<'a> Group<'a> {
     /// Refuses a types file that gives our type's id to another model.
     fn check_table(&self, table: &str, side: &Side) -> Outcome<()> {
         let id = self.ty.id.to_string();
-        for mut words in table.lines().map(str::split_whitespace) {
-            if words.next() == Some(&id)
-                && let Some(name) = words.last().filter(|&name| name != self.ty.knp_name)
+        let ours = self.ty.knp_name;
+        for row in table.lines().map(str::trim) {
+            if row.split_whitespace().next() == Some(&id) && !row.split_whitespace().any(|word| word == ours)
             {
-                let (path, file, ours) = (&self.path, side.types_file, self.ty.knp_name);
-                return Err(
-                    format!("{path}: unknown model: {file} calls type {id} {name:?}, not {ours:?}").into()
-                );
+                let (path, file) = (&self.path, side.types_file);
+                return Err(format!("{path}: unknown model: {file} has {row:?}, where KNP has {ours}").into());
             }
         }
         Ok(())

@@ -42,6 +42,9 @@ pub fn save_lossy(network: &Network, folder: impl AsRef<Path>) -> Result<Vec<Str
 /// their defaults, handlers, drives, and empty populations and projections, on which KNP's loader
 /// crashes. A model or a rule that KNP cannot load is an error.
 pub fn losses(network: &Network) -> Result<Vec<String>> {
+    // First, as mending anything else that the check finds would be in vain.
+    network.populations.iter().try_for_each(|population| neuron_type(population).map(drop))?;
+    network.projections.iter().try_for_each(|projection| synapse_type(projection).map(drop))?;
     network.check()?;
     let mut losses = Vec::new();
     for population in &network.populations {

@@ -169,8 +169,11 @@ fn what_sonata_cannot_hold_is_named_and_left_out_only_on_request() {
     let loaded = sonata::load(&folder).unwrap();
     assert_eq!((loaded.inputs[0].name.as_str(), loaded.projections.len()), ("winner", 2));
 
-    network.projections[0].rule = Rule::Trace;
-    assert_refused(sonata::save_lossy(&network, &folder), &["cells_to_cells", "trace rule"]);
+    network.projections[0].rule = Rule::Additive;
+    assert_refused(
+        sonata::save_lossy(&network, &folder),
+        &["cells_to_cells", "cannot hold the additive rule"],
+    );
     network.add_population("other", "lif_delta", 1);
     assert_refused(sonata::save_lossy(&network, &folder), &["other", "lif_delta"]);
 }
