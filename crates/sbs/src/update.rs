@@ -250,6 +250,7 @@ impl Engine {
                 spike_bytes: raw.spike_bytes as u32,
                 negative_ends: raw.negative_ends.into(),
                 tiles_per_block: plan.map_or(0, |plan| plan.tiles_per_block),
+                is_staged: plan.is_some_and(|plan| plan.is_staged).into(),
                 registers: plan.map_or(0, |plan| plan.registers),
             };
             if let (Backend::Gpu(stream), Some(plan)) = (&self.backend, plan) {
@@ -268,7 +269,7 @@ impl Engine {
     /// Lays out the weights and step sizes. Safety is as for [`Self::queue_update`].
     unsafe fn prepare(&mut self, raw: &RawUpdate, pitch: u32, period: u32) -> Result<()> {
         let (chunks, quads) = ((raw.inputs + 1) * pitch as usize, raw.slots.div_ceil(4) + 1);
-        in_range("the number of weights, with their rows padded", 4 * chunks, 0..=i32::MAX as usize)?;
+        in_range("the number of chunks of padded weights", chunks, 0..=i32::MAX as usize)?;
         let eps_xy_len = if raw.eps_xy.is_null() { 0 } else { raw.inputs * raw.positions };
         let prepare = Prepare {
             weights: raw.weights,
@@ -277,18 +278,25 @@ impl Engine {
             eps_xy: raw.eps_xy,
             h_init: raw.h_init,
             start: self.update.start.reserve(&self.backend, raw.neurons)?,
-            padded_weights: self.update.weights.reserve(&self.backend, chunks)?.cast(),
+            padded_weights: self.update.weights.reserve(&self.backend, chunks)?,
             padded_eps_t: self.update.eps_t.reserve(&self.backend, quads)?.cast(),
             status: self.status(),
-            pitch: Divisor::new(4 * pitch),
-            period: Divisor::new(4 * period),
+            pitch: Divisor::new(pitch),
+            period: Divisor::new(period),
             inputs: raw.inputs as u32,
             neurons: raw.neurons as u32,
             slots: raw.slots as u32,
             padded_slots: 4 * quads as u32,
             eps_xy_len: eps_xy_len as u32,
         };
+        let rest = eps_xy_len.max(4 * quads).max(raw.neurons);
         // SAFETY: the caller's promise, and the scratch arrays have just been reserved.
-        unsafe { self.backend.map(prepare, eps_xy_len.max(4 * chunks.max(quads)), 4) }
+        unsafe {
+            if let Backend::Gpu(_) = self.backend {
+                return self.backend.map(prepare, rest.max(chunks), 4);
+            }
+            cpu::pad_weights(&prepare);
+            self.backend.map(Prepare { padded_weights: PtrMut::NULL, ..prepare }, rest, 4)
+        }
     }
 }

@@ -18,13 +18,33 @@ impl Alias {
         Self { mask: longest.next_power_of_two() - 1 }
     }
 
-    /// Draws an index below `len` with a random `word`.
+    /// Starts a draw from `len` entries with a random `word`. The ticket holds a bucket in its low
+    /// bits and a fraction above them.
+    #[inline(always)]
+    pub fn ticket(self, word: u32, len: u32) -> u32 {
+        let product = u64::from(word) * u64::from(len);
+        product as u32 & !self.mask | (product >> 32) as u32
+    }
+
+    /// The entry that a ticket needs.
+    #[inline(always)]
+    pub fn bucket(self, ticket: u32) -> u32 {
+        ticket & self.mask
+    }
+
+    /// The index drawn.
+    #[inline(always)]
+    pub fn redeem(self, ticket: u32, entry: u32) -> u32 {
+        self.mask & if (ticket | self.mask) < entry { ticket } else { entry }
+    }
+
+    /// A whole draw.
     #[inline(always)]
     pub fn draw(self, word: u32, len: u32, entry: impl FnOnce(u32) -> u32) -> u32 {
         let product = u64::from(word) * u64::from(len);
-        let (bucket, fraction) = ((product >> 32) as u32, product as u32);
+        let bucket = (product >> 32) as u32;
         let entry = entry(bucket);
-        if (fraction | self.mask) < entry { bucket } else { entry & self.mask }
+        if (product as u32 | self.mask) < entry { bucket } else { entry & self.mask }
     }
 
     /// Writes the table for `len` weights whose sum, `total`, is positive. A weight of zero is

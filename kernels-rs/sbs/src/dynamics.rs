@@ -1,7 +1,9 @@
 //! One spike's effect on one population.
 //!
 //! A population holds `g = scale * h`, so that no step has to normalise. With `w` the spike's row
-//! of weights, a step sums `g * w`, turns the sum into a [`Step`] and applies that to each neuron.
+//! of weights, a step sums `q = g * w`, turns the sum into a [`Step`] and applies that to each neuron.
+
+use core::hint::select_unpredictable as select;
 
 use bytemuck::{Pod, Zeroable};
 use simt::math::{fma, rcp_approx};
@@ -31,45 +33,62 @@ impl Forgetting {
         let offset = offset.max(0.0);
         Self { growth: 1.0 + offset, share: offset / neurons as f32 }
     }
+
+    /// Whether nothing is forgotten.
+    #[inline(always)]
+    pub fn is_none(self) -> bool {
+        self.share == 0.0
+    }
 }
 
-/// `g <- g * (keep + gain * w) + offset`: learning, forgetting, rescaling and skipping all cost a
-/// neuron the same two instructions.
+/// `g <- (g + gain * q) * keep + offset`: one form for learning, forgetting, rescaling and skipping.
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
+    /// The factor of `q`.
+    pub gain: f32,
     /// 1, or the reciprocal of a scale that has grown too large.
     pub keep: f32,
-    /// The weight's factor.
-    pub gain: f32,
     /// What forgetting adds.
     pub offset: f32,
 }
 
 impl Step {
-    /// The step for a spike whose `g * w` has this `sum`. Advances `scale`.
+    /// The step for a spike whose `q` has this `sum`. Advances `scale`.
     #[inline(always)]
     pub fn new(scale: &mut f32, sum: f32, eps: f32, forgetting: Forgetting) -> Self {
         // All that can be is worked out before the sum, which is the last value to arrive.
-        let scaled_eps = *scale * eps;
-        let grown = fma(scaled_eps, forgetting.growth, *scale);
-        let (inverse, rescales) = (rcp_approx(grown), grown > MOST_SCALE);
-        let keep = if rescales { inverse } else { 1.0 };
-        let next = if rescales { 1.0 } else { grown };
-        let size = scaled_eps * keep;
-        let (gain, offset) = (size * rcp_approx(sum), size * forgetting.share);
+        let size = *scale * eps;
+        let grown = fma(size, forgetting.growth, *scale);
+        let rescales = grown > MOST_SCALE;
+        let (keep, next) = (select(rescales, rcp_approx(grown), 1.0), select(rescales, 1.0, grown));
+        let (gain, offset) = (size * rcp_approx(sum), size * keep * forgetting.share);
 
         let counts = sum > LEAST_SUM;
-        *scale = if counts { next } else { *scale };
+        *scale = select(counts, next, *scale);
         Self {
-            keep: if counts { keep } else { 1.0 },
-            gain: if counts { gain } else { 0.0 },
-            offset: if counts { offset } else { 0.0 },
+            gain: select(counts, gain, 0.0),
+            keep: select(counts, keep, 1.0),
+            offset: select(counts, offset, 0.0),
         }
+    }
+
+    /// The gain of the same step, if it is known to be *plain*: to have a `keep` of 1 and no `offset`.
+    #[inline(always)]
+    pub fn plain_gain(scale: &mut f32, sum: f32, eps: f32) -> f32 {
+        let (size, counts) = (*scale * eps, sum > LEAST_SUM);
+        *scale = select(counts, *scale + size, *scale);
+        select(counts, size * rcp_approx(sum), 0.0)
+    }
+
+    /// Whether, without forgetting, steps that multiply `scale` by at most `growth` are plain.
+    #[inline(always)]
+    pub fn stay_plain(scale: f32, growth: f32) -> bool {
+        scale * growth < 0.999 * MOST_SCALE
     }
 
     /// One neuron's new `g`.
     #[inline(always)]
-    pub fn apply(self, g: f32, weight: f32) -> f32 {
-        fma(g, fma(self.gain, weight, self.keep), self.offset)
+    pub fn apply(self, g: f32, q: f32) -> f32 {
+        fma(fma(self.gain, q, g), self.keep, self.offset)
     }
 }

@@ -146,32 +146,55 @@ impl Sampler {
         self.cells.cell_format.draw(word, self.cells.count, entry)
     }
 
-    /// Draws an input neuron of `cell`.
+    /// Starts to draw an input neuron of `cell`.
     #[inline(always)]
-    pub fn neuron(&self, memory: impl Memory, site: &Site, cell: u32, word: u32) -> u32 {
-        let geometry = &self.cells.geometry;
+    pub fn start(&self, memory: impl Memory, site: &Site, cell: u32, word: u32) -> Pending {
+        let (geometry, format) = (&self.cells.geometry, self.cells.channel_format);
         let (group, tap) = geometry.taps.split(cell);
         let (first, len) = self.cells.channels(group);
-        let pixels = geometry.pixels.get();
-        let table = (site.image * geometry.channels.get() + first) * pixels
-            + geometry.inner_pixel(site.position, tap);
-        let entry = |i| memory.get(self.channel_tables, table + i * pixels);
-        (first + self.cells.channel_format.draw(word, len, entry)) * geometry.taps.get() + tap
+        let ticket = format.ticket(word, len);
+        let plane = site.image * geometry.channels.get() + first + format.bucket(ticket);
+        let entry = memory.get(
+            self.channel_tables,
+            plane * geometry.pixels.get() + geometry.inner_pixel(site.position, tap),
+        );
+        Pending { first: first * geometry.taps.get() + tap, ticket, entry }
     }
 
-    /// The spikes of slots `4 * quad..4 * quad + 4`, for a population that is not silent.
+    /// The input neuron.
     #[inline(always)]
-    pub fn quad(&self, memory: impl Memory, site: &Site, quad: u32, entry: impl Fn(u32) -> u32) -> [u32; 4] {
-        let mut spikes = self.words(site, quad, 0);
+    pub fn finish(&self, Pending { first, ticket, entry }: Pending) -> u32 {
+        first + self.cells.channel_format.redeem(ticket, entry) * self.cells.geometry.taps.get()
+    }
+
+    /// Starts the draws of slots `4 * quad..4 * quad + 4`, for a population that is not silent.
+    #[inline(always)]
+    pub fn quad(
+        &self,
+        memory: impl Memory,
+        site: &Site,
+        quad: u32,
+        entry: impl Fn(u32) -> u32,
+    ) -> [Pending; 4] {
+        let (words, mut draws) = (self.words(site, quad, 0), [Pending::default(); 4]);
         unroll!(for k in 0..4 {
-            spikes[k] = self.cell(spikes[k], &entry)
+            draws[k].first = self.cell(words[k], &entry)
         });
         if self.cells.has_channels() {
             let words = self.words(site, quad, 1);
             unroll!(for k in 0..4 {
-                spikes[k] = self.neuron(memory, site, spikes[k], words[k])
+                draws[k] = self.start(memory, site, draws[k].first, words[k])
             });
         }
-        spikes
+        draws
     }
+}
+
+/// A draw whose last load may still be on its way.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pending {
+    /// The first input neuron of its cell, which is the spike if cells have no channels.
+    pub first: u32,
+    ticket: u32,
+    entry: u32,
 }

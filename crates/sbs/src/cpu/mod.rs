@@ -4,12 +4,14 @@ mod spikes;
 mod update;
 
 use std::ptr::with_exposed_provenance_mut;
+use std::slice;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::Pod;
 use quadriga_sbs_kernels::gemm::{Factor, Product};
 use quadriga_sbs_kernels::map::Map;
-use quadriga_sbs_kernels::memory::Memory;
+use quadriga_sbs_kernels::map::layout::Prepare;
+use quadriga_sbs_kernels::memory::{Fault, Memory, is_amount};
 use rayon::prelude::*;
 use simt::{Ptr, PtrMut};
 
@@ -58,12 +60,42 @@ impl Memory for Host {
 /// The map's pointers are to host arrays of the lengths that it documents.
 pub(crate) unsafe fn map(map: impl Map, len: u32, cost: usize) {
     // Waking a thread is worth about this many elements of the lightest maps.
-    let stretch = (1 << 16_usize) / cost.clamp(1, 1 << 16) as u32;
+    let stretch = (1 << 17) / cost.clamp(1, 1 << 17) as u32;
     let run = |first: u32| (first..len.min(first + stretch)).for_each(|i| map.apply(Host, i));
     if len <= stretch {
         run(0);
     } else {
         (0..len.div_ceil(stretch)).into_par_iter().for_each(|i| run(i * stretch));
+    }
+}
+
+/// Does the weights' part of `prepare` a row at a time. A row that is unchanged is not written, and
+/// so stays in the caches of the cores that read it in the last call.
+///
+/// # Safety
+/// As for [`map`], and padded rows do not repeat.
+pub(crate) unsafe fn pad_weights(prepare: &Prepare) {
+    let (inputs, neurons, pitch) =
+        (prepare.inputs as usize, prepare.neurons as usize, 4 * prepare.pitch.get() as usize);
+    // SAFETY: the caller's promise.
+    let (weights, padded) = unsafe {
+        let padded = raw(prepare.padded_weights.as_const().cast::<u32>());
+        (
+            slice::from_raw_parts(raw(prepare.weights), inputs * neurons),
+            slice::from_raw_parts_mut(padded, (inputs + 1) * pitch),
+        )
+    };
+    if !weights.iter().fold(true, |all, &weight| all & is_amount(weight)) {
+        let first = weights.iter().take_while(|&&weight| is_amount(weight)).count();
+        Host.report(prepare.status, Fault::Weights as u32, first as u64);
+    }
+    let rows = bytemuck::cast_slice::<f32, u32>(weights).chunks(neurons).chain([&[][..]]);
+    for (padded, row) in padded.chunks_mut(pitch).zip(rows) {
+        let (copy, zeros) = padded.split_at_mut(row.len());
+        if copy != row || zeros.iter().any(|&bits| bits != 0) {
+            copy.copy_from_slice(row);
+            zeros.fill(0);
+        }
     }
 }
 

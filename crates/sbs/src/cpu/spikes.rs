@@ -37,30 +37,51 @@ fn load<T: Pod + Into<i64>>(
     rows: &mut [Rows],
     ended: &mut [bool; TILE],
 ) {
-    let positions = job.positions.get() as usize;
     let mut number = tile.start;
     // The populations of one image have their spikes side by side.
     while number < tile.end {
-        let (image, position) = job.positions.split(number);
-        let len = (tile.end - number).min(job.positions.get() - position) as usize;
-        let run = (number - tile.start) as usize..(number - tile.start) as usize + len;
-        let ended = &mut ended[run.clone()];
-        let mut some_ended = job.negative_ends != 0 && ended.contains(&true);
-        let mut at = (image as usize * job.slots as usize + first as usize) * positions + position as usize;
-        for rows in rows.iter_mut() {
-            // SAFETY: the run lies within one slot of one image; see `Host`.
-            let spikes = unsafe { slice::from_raw_parts(raw(job.spikes.cast::<T>().add(at)), len) };
-            let (rows, mut greatest) = (&mut rows[run.clone()], 0);
-            for (row, &spike) in rows.iter_mut().zip(spikes) {
-                *row = spike.into().cast_unsigned().min(job.inputs.into()) as u32;
-                greatest = greatest.max(*row);
-            }
-            if greatest == job.inputs || some_ended {
-                some_ended = sort_out(job, at, spikes, rows, ended);
-            }
-            at += positions;
+        let (len, p) = (
+            (tile.end - number).min(job.positions.get() - job.positions.split(number).1),
+            (number - tile.start) as usize,
+        );
+        // Setting up a vector loop costs more than a few spikes do.
+        if len < 8 {
+            load_run::<T>(job, number, first, rows, p..p + 1, ended);
+            number += 1;
+        } else {
+            load_run::<T>(job, number, first, rows, p..p + len as usize, ended);
+            number += len;
         }
-        number += len as u32;
+    }
+}
+
+/// For the tile's populations in `run`, which belong to one image and start with `number`.
+#[inline(always)]
+fn load_run<T: Pod + Into<i64>>(
+    job: &Job,
+    number: u32,
+    first: u32,
+    rows: &mut [Rows],
+    run: Range<usize>,
+    ended: &mut [bool; TILE],
+) {
+    let ((image, position), positions, inputs) =
+        (job.positions.split(number), job.positions.get() as usize, job.inputs);
+    let (ended, train) = (&mut ended[run.clone()], job.spikes.cast::<T>());
+    let mut some_ended = job.negative_ends != 0 && ended.contains(&true);
+    let mut at = (image as usize * job.slots as usize + first as usize) * positions + position as usize;
+    for rows in rows {
+        let (rows, mut greatest) = (&mut rows[run.clone()], 0);
+        // SAFETY: the run lies within one slot of one image; see `Host`.
+        let spikes = unsafe { slice::from_raw_parts(raw(train.add(at)), rows.len()) };
+        for (row, &spike) in rows.iter_mut().zip(spikes) {
+            *row = spike.into().cast_unsigned().min(inputs.into()) as u32;
+            greatest = greatest.max(*row);
+        }
+        if greatest == inputs || some_ended {
+            some_ended = sort_out(job, at, spikes, rows, ended);
+        }
+        at += positions;
     }
 }
 
@@ -109,7 +130,7 @@ fn draw(job: &Job, tile: Range<u32>, first: u32, rows: &mut [Rows]) {
                 let word = words[slot % 4][slot / 4];
                 rows[p] = match level {
                     0 => sampler.cell(word, |cell| sampler.cell_entry(Host, &site, cell)),
-                    _ => sampler.neuron(Host, &site, rows[p], word),
+                    _ => sampler.finish(sampler.start(Host, &site, rows[p], word)),
                 };
             }
         }

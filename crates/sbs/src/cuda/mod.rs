@@ -3,7 +3,7 @@
 use quadriga_device::{Function, Gpu, Launch, Limits, Ptx};
 use quadriga_sbs_kernels::update as kernels;
 use quadriga_sbs_kernels::update::{
-    Chunk, Job, STAGED_PITCH, STAGED_THREADS, STREAMED_THREADS, WIDE_CHUNKS, WIDE_THREADS,
+    Chunk, DENSE_THREADS, Job, SOLO_PITCH, SPREAD_THREADS, WIDE_CHUNKS, WIDE_THREADS,
 };
 use simt::Kernel;
 use simt::warp::SIZE as WARP;
@@ -30,26 +30,30 @@ struct Team {
     load: Load,
 }
 
-/// Each with the populations to a multiprocessor from which its throughput beats a streamed
+/// Each with the populations to a multiprocessor from which its throughput beats a spread
 /// kernel's short step.
-const STAGED: [(Team, u32); 3] = [
-    (Team { neurons: 16, lanes: 1, load: load::<kernels::Staged16, kernels::Staged16Drawn> }, 64),
-    (Team { neurons: 32, lanes: 1, load: load::<kernels::Staged32, kernels::Staged32Drawn> }, 96),
-    (Team { neurons: 64, lanes: 2, load: load::<kernels::Staged64, kernels::Staged64Drawn> }, 64),
+const DENSE: [(Team, u32); 3] = [
+    (Team { neurons: 16, lanes: 1, load: load::<kernels::Dense16, kernels::Dense16Drawn> }, 64),
+    (Team { neurons: 32, lanes: 1, load: load::<kernels::Dense32, kernels::Dense32Drawn> }, 96),
+    (Team { neurons: 64, lanes: 2, load: load::<kernels::Dense64, kernels::Dense64Drawn> }, 64),
 ];
 
-const STREAMED: [Team; 7] = [
-    Team { neurons: 32, lanes: 8, load: load::<kernels::Streamed32, kernels::Streamed32Drawn> },
-    Team { neurons: 64, lanes: 8, load: load::<kernels::Streamed64, kernels::Streamed64Drawn> },
-    Team { neurons: 96, lanes: 8, load: load::<kernels::Streamed96, kernels::Streamed96Drawn> },
-    Team { neurons: 128, lanes: 8, load: load::<kernels::Streamed128, kernels::Streamed128Drawn> },
-    Team { neurons: 256, lanes: 16, load: load::<kernels::Streamed256, kernels::Streamed256Drawn> },
-    Team { neurons: 512, lanes: 32, load: load::<kernels::Streamed512, kernels::Streamed512Drawn> },
-    Team { neurons: 1024, lanes: 32, load: load::<kernels::Streamed1024, kernels::Streamed1024Drawn> },
+const SPREAD: [Team; 7] = [
+    Team { neurons: 32, lanes: 4, load: load::<kernels::Spread32, kernels::Spread32Drawn> },
+    Team { neurons: 64, lanes: 8, load: load::<kernels::Spread64, kernels::Spread64Drawn> },
+    Team { neurons: 96, lanes: 8, load: load::<kernels::Spread96, kernels::Spread96Drawn> },
+    Team { neurons: 128, lanes: 8, load: load::<kernels::Spread128, kernels::Spread128Drawn> },
+    Team { neurons: 256, lanes: 16, load: load::<kernels::Spread256, kernels::Spread256Drawn> },
+    Team { neurons: 512, lanes: 32, load: load::<kernels::Spread512, kernels::Spread512Drawn> },
+    Team { neurons: 1024, lanes: 32, load: load::<kernels::Spread1024, kernels::Spread1024Drawn> },
 ];
 
 /// A multiprocessor's schedulers. A block whose warps are no multiple of this leaves some idle.
 const SCHEDULERS: u32 = 4;
+/// The most blocks of a spread kernel that a multiprocessor's registers hold.
+const MOST_SPREAD_BLOCKS: u32 = 4;
+/// The shared memory that the driver may keep for each block.
+const RESERVED_SHARED_BYTES: u64 = 1024;
 const CHUNK_BYTES: u32 = size_of::<Chunk>() as u32;
 
 /// What a plan depends on.
@@ -68,6 +72,8 @@ pub(crate) struct Plan {
     load: Load,
     pub launch: Launch,
     pub tiles_per_block: u32,
+    /// Whether the weights are copied to shared memory.
+    pub is_staged: bool,
     /// Chunks that a thread holds.
     pub registers: u32,
     /// Chunks in a row of weights.
@@ -80,8 +86,8 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub fn new(limits: &Limits, size: Size) -> Self {
-        Self::staged(limits, size)
-            .or_else(|| Self::streamed(limits, size))
+        Self::dense(limits, size)
+            .or_else(|| Self::spread(limits, size))
             .unwrap_or_else(|| Self::wide(limits, size))
     }
 
@@ -90,19 +96,21 @@ impl Plan {
     }
 
     /// One block to a multiprocessor, with as many warps as share its tiles out evenly.
-    fn staged(limits: &Limits, size: Size) -> Option<Self> {
-        let (team, plenty) = STAGED.iter().find(|(team, _)| size.neurons <= team.neurons)?;
+    fn dense(limits: &Limits, size: Size) -> Option<Self> {
+        let (team, plenty) = DENSE.iter().find(|(team, _)| size.neurons <= team.neurons)?;
         if size.populations < plenty * limits.multiprocessors {
             return None;
         }
         let (period, tiles) = (team.neurons / 4, size.populations.div_ceil(WARP / team.lanes));
-        let (pitch, tiles_per_block) = (STAGED_PITCH, tiles.div_ceil(limits.multiprocessors));
+        let (pitch, tiles_per_block) =
+            (if team.lanes == 1 { SOLO_PITCH } else { period }, tiles.div_ceil(limits.multiprocessors));
         let shared_bytes = |warps: u32| {
             let teams = (warps * WARP / team.lanes).next_multiple_of(WARP);
             u64::from(size.inputs + 1) * u64::from(pitch * CHUNK_BYTES)
                 + 4 * u64::from(size.cells) * u64::from(teams)
         };
-        let most = (1..=STAGED_THREADS.min(limits.threads_per_multiprocessor) / WARP / SCHEDULERS)
+        let threads = if size.cells == 0 { DENSE_THREADS } else { kernels::DENSE_DRAWN_THREADS };
+        let most = (1..=threads.min(limits.threads_per_multiprocessor) / WARP / SCHEDULERS)
             .map(|each| each * SCHEDULERS)
             .rfind(|&warps| shared_bytes(warps) <= limits.shared_per_block.into())?;
         let even = tiles_per_block.div_ceil(tiles_per_block.div_ceil(most));
@@ -113,6 +121,7 @@ impl Plan {
             load: team.load,
             launch,
             tiles_per_block,
+            is_staged: true,
             registers: period / team.lanes,
             pitch,
             period,
@@ -121,15 +130,30 @@ impl Plan {
     }
 
     /// A warp to each tile, in blocks small enough to reach every multiprocessor.
-    fn streamed(limits: &Limits, size: Size) -> Option<Self> {
-        let team = STREAMED.iter().find(|team| size.neurons <= team.neurons)?;
+    fn spread(limits: &Limits, size: Size) -> Option<Self> {
+        let team = SPREAD.iter().find(|team| size.neurons <= team.neurons)?;
         let (pitch, tiles) = (team.neurons / 4, size.populations.div_ceil(WARP / team.lanes));
-        let warps = tiles.div_ceil(limits.multiprocessors).clamp(1, STREAMED_THREADS / WARP);
-        let launch = Launch::new(tiles.div_ceil(warps), warps * WARP);
+        let warps = tiles.div_ceil(limits.multiprocessors).clamp(1, SPREAD_THREADS / WARP);
+        let (blocks, bytes) = (
+            tiles.div_ceil(warps),
+            u64::from(size.inputs + 1) * u64::from(pitch * CHUNK_BYTES) + u64::from(kernels::MAILBOX_BYTES),
+        );
+        // Shared memory answers sooner than the L1 cache, where hits queue behind the spikes' misses.
+        // It is worth having if all the blocks then still run at once.
+        let together = u64::from(blocks.div_ceil(limits.multiprocessors).min(MOST_SPREAD_BLOCKS));
+        let is_staged = team.lanes <= 8
+            && bytes <= limits.shared_per_block.into()
+            && together * (bytes + RESERVED_SHARED_BYTES) <= limits.shared_per_multiprocessor.into();
+        let launch = match is_staged {
+            // Warps without a tile help with the copy.
+            true => Launch::new(blocks, SPREAD_THREADS).shared(bytes as u32),
+            false => Launch::new(blocks, warps * WARP).shared(kernels::MAILBOX_BYTES),
+        };
         Some(Self {
             load: team.load,
             launch,
             tiles_per_block: warps,
+            is_staged,
             registers: pitch / team.lanes,
             pitch,
             period: pitch,
@@ -148,6 +172,7 @@ impl Plan {
             load: load::<kernels::Wide, kernels::WideDrawn>,
             launch: Launch::new(blocks, threads).shared(kernels::WIDE_SHARED_BYTES),
             tiles_per_block: 0,
+            is_staged: false,
             registers: WIDE_CHUNKS as u32,
             pitch,
             period: pitch,

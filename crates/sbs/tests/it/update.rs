@@ -138,7 +138,7 @@ fn any_update_matches_the_model(device: &Device) {
     for_all(48, cases(), |case| case.arrays().check(&mut engine));
 }
 
-/// A size for each kernel, with populations enough for the staged ones to go round twice.
+/// A size for each kernel, with populations enough for the dense ones to go round twice.
 pub const KERNELS: [(usize, usize); 13] = [
     (10, 700),
     (32, 101),
@@ -160,9 +160,13 @@ fn every_kernel_matches_the_model_on_small_cases(device: &Device) {
     for (i, (neurons, populations)) in KERNELS.into_iter().enumerate() {
         let slots = if (200..=1025).contains(&neurons) { 133 } else { 37 };
         let negative = if i % 2 == 0 { Negative::Skip } else { Negative::End };
-        Case { kind: i % 4, negative, ..Case::plain(9, neurons, [1, slots, 1, populations]) }
-            .arrays()
-            .check(&mut engine);
+        let case = Case::plain(9, neurons, [1, slots, 1, populations]);
+        Case { kind: 1 + i % 3, negative, ..case.clone() }.arrays().check(&mut engine);
+        Case { forgetting: 0.0, has_eps_xy: i % 3 == 0, ..case }.arrays().check(&mut engine);
+    }
+    // Weights too large for any shared memory.
+    for neurons in [20, 40, 70] {
+        Case { forgetting: 0.0, ..Case::plain(3000, neurons, [5, 40, 1, 1]) }.arrays().check(&mut engine);
     }
     Case { kind: 2, ..Case::plain(40_000, 20, [100, 9, 1, 1]) }.arrays().check(&mut engine);
 }
@@ -241,11 +245,11 @@ fn device_tensors_are_used_in_place(gpu: &Gpu) {
 fn the_kernel_changes_no_bit(gpu: &Gpu) {
     for neurons in [11, 29, 50] {
         let arrays = Case::plain(20, neurons, [2, 30, 7, 8]).arrays();
-        let [staged, streamed] = [64 << 10, 1 << 10].map(|shared_per_block| {
+        let [dense, spread] = [64 << 10, 4 << 10].map(|shared_per_block| {
             let gpu = gpu.with_limits(Limits { multiprocessors: 1, shared_per_block, ..Limits::T4 });
             update(&mut Engine::new(&Device::Gpu(gpu)).unwrap(), &arrays.update()).unwrap()
         });
-        assert_eq!(staged, streamed);
+        assert_eq!(dense, spread);
     }
 }
 

@@ -2,11 +2,12 @@
 
 use bytemuck::{Pod, Zeroable};
 use simt::math::sqrt;
-use simt::{Ptr, PtrMut};
+use simt::{Ptr, PtrMut, unroll};
 
 use super::Map;
 use crate::divisor::Divisor;
 use crate::memory::{Fault, Memory, is_amount};
+use crate::update::Chunk;
 use crate::window::Geometry;
 
 /// Element `i`, which is reported if it is negative or not finite.
@@ -58,15 +59,15 @@ pub struct Prepare {
     pub h_init: Ptr<f32>,
     /// `[H]`: what `h_init` stands for.
     pub start: PtrMut<f32>,
-    /// `[S + 1, pitch]`.
-    pub padded_weights: PtrMut<f32>,
+    /// `[S + 1, pitch]`, or null to leave the weights alone.
+    pub padded_weights: PtrMut<Chunk>,
     /// `[padded_slots]`.
     pub padded_eps_t: PtrMut<f32>,
     /// See [`Fault`].
     pub status: PtrMut<u64>,
-    /// Floats in a padded row.
+    /// Chunks in a padded row.
     pub pitch: Divisor,
-    /// A padded row repeats after this many floats.
+    /// A padded row repeats after this many chunks.
     pub period: Divisor,
     /// S.
     pub inputs: u32,
@@ -84,13 +85,15 @@ impl Map for Prepare {
     #[inline(always)]
     fn apply(&self, memory: impl Memory, i: u32) {
         let get = |fault, values, i| checked(memory, self.status, fault, values, i);
-        let (row, column) = self.pitch.split(i);
-        if row <= self.inputs {
-            let column = self.period.split(column).1;
-            let inside = row < self.inputs && column < self.neurons;
-            let weight =
-                if inside { get(Fault::Weights, self.weights, row * self.neurons + column) } else { 0.0 };
-            memory.set(self.padded_weights, i, weight);
+        let (row, chunk) = self.pitch.split(i);
+        if row <= self.inputs && !self.padded_weights.is_null() {
+            let (column, mut weights) = (4 * self.period.split(chunk).1, [0.0; 4]);
+            unroll!(for k in 0..4 {
+                if row < self.inputs && column + (k as u32) < self.neurons {
+                    weights[k] = get(Fault::Weights, self.weights, row * self.neurons + column + k as u32);
+                }
+            });
+            memory.set(self.padded_weights, i, weights);
         }
         if i < self.padded_slots {
             let eps = match (i < self.slots, self.eps_t.is_null()) {

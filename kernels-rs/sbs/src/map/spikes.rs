@@ -131,7 +131,7 @@ impl Map for Trains {
             unroll!(for k in 0..4 {
                 if cursor % 4 == k as u32 && cursor < self.draws && slot < self.slots {
                     cursor += 1;
-                    if let Some(s) = local(quad[k]) {
+                    if let Some(s) = local(self.sampler.finish(quad[k])) {
                         memory.set(self.spikes, at(slot), s.cast_signed());
                         slot += 1;
                     }

@@ -3,10 +3,10 @@
 //! Neurons come in *chunks* of four. A *team* of lanes shares a population, and each lane holds a
 //! few chunks. There are three kinds of kernel:
 //!
-//! - staged: the weights sit in shared memory and teams are as small as registers allow. This has
-//!   the best throughput.
-//! - streamed: teams of 8 to 32 read rows from global memory two steps ahead. This has the
-//!   shortest step, and takes any S.
+//! - dense: teams are as small as registers allow, and the weights are *staged* in shared memory.
+//!   This has the best throughput.
+//! - spread: teams of 4 to 32 read the weights from shared or global memory. This has the shortest
+//!   step, and takes any S.
 //! - wide: a block to a population, for any H.
 //!
 //! The first two add in the same order, so the choice between them changes no bit of the result.
@@ -26,12 +26,16 @@ use crate::sampler::Sampler;
 /// Four neighbouring neurons, or their weights.
 pub type Chunk = [f32; 4];
 
-/// The most threads in a staged block.
-pub const STAGED_THREADS: u32 = 640;
-/// Chunks in a staged row of weights.
-pub const STAGED_PITCH: u32 = 16;
-/// The most threads in a streamed block.
-pub const STREAMED_THREADS: u32 = 128;
+/// The most threads in a dense block with given spikes.
+pub const DENSE_THREADS: u32 = 640;
+/// The most with drawn spikes, which take more registers.
+pub const DENSE_DRAWN_THREADS: u32 = 512;
+/// Chunks in a row of weights for teams of one.
+pub const SOLO_PITCH: u32 = 16;
+/// The most threads in a spread block.
+pub const SPREAD_THREADS: u32 = 128;
+/// The shared memory of a spread block, besides any weights.
+pub const MAILBOX_BYTES: u32 = 32 * SPREAD_THREADS;
 /// The most threads in a wide block.
 pub const WIDE_THREADS: u32 = 512;
 /// The chunks that each thread of a wide block keeps in registers.
@@ -45,7 +49,7 @@ pub const WIDE_SHARED_BYTES: u32 = 2 * 32 * 4;
 pub struct Job {
     /// `[S + 1, pitch]`, padded with zeros. The last row is zero: it stands for "no spike".
     pub weights: Ptr<Chunk>,
-    /// The step sizes, followed by at least four zeros.
+    /// The step sizes, followed by four to seven zeros.
     pub eps_t: Ptr<[f32; 4]>,
     /// `[S, positions]` for given spikes, or null.
     pub eps_xy: Ptr<f32>,
@@ -85,6 +89,8 @@ pub struct Job {
     pub negative_ends: u32,
     /// How many warps' worth of populations a block of teams works through.
     pub tiles_per_block: u32,
+    /// Not 0 if a block of teams copies the weights to shared memory.
+    pub is_staged: u32,
     /// The chunks that a thread of this kernel keeps in registers.
     pub registers: u32,
 }
@@ -93,43 +99,43 @@ pub struct Job {
 /// job needs few of them.
 macro_rules! kernels {
     ($(
-        $threads:ident $blocks:literal $($run:ident)::+ <$($size:literal),*>:
+        $given_threads:ident $drawn_threads:ident $blocks:literal $($run:ident)::+ <$($size:literal),*>:
         $given:ident $given_entry:ident $given_module:literal, $drawn:ident $drawn_entry:ident $drawn_module:literal;
     )*) => {
         simt::kernel! {$(
             /// An update with given spikes.
-            #[launch(module = $given_module, max_threads = $threads, min_blocks = $blocks)]
+            #[launch(module = $given_module, max_threads = $given_threads, min_blocks = $blocks)]
             pub $given = fn $given_entry(job: Job) { $($run)::+::<$($size,)* false>(&job) }
 
             /// An update that draws its spikes.
-            #[launch(module = $drawn_module, max_threads = $threads, min_blocks = $blocks)]
+            #[launch(module = $drawn_module, max_threads = $drawn_threads, min_blocks = $blocks)]
             pub $drawn = fn $drawn_entry(job: Job) { $($run)::+::<$($size,)* true>(&job) }
         )*}
     };
 }
 
-// Threads, resident blocks, and a team's lanes and chunks. Names end in the most neurons.
+// Threads of each form, resident blocks, and a team's lanes and chunks. Names end in the most neurons.
 kernels! {
-    STAGED_THREADS 1 team::run<1, 4>:
-        Staged16 sbs_staged16 "staged16", Staged16Drawn sbs_staged16_drawn "staged16_drawn";
-    STAGED_THREADS 1 team::run<1, 8>:
-        Staged32 sbs_staged32 "staged32", Staged32Drawn sbs_staged32_drawn "staged32_drawn";
-    STAGED_THREADS 1 team::run<2, 8>:
-        Staged64 sbs_staged64 "staged64", Staged64Drawn sbs_staged64_drawn "staged64_drawn";
-    STREAMED_THREADS 5 team::run<8, 1>:
-        Streamed32 sbs_streamed32 "streamed32", Streamed32Drawn sbs_streamed32_drawn "streamed32_drawn";
-    STREAMED_THREADS 4 team::run<8, 2>:
-        Streamed64 sbs_streamed64 "streamed64", Streamed64Drawn sbs_streamed64_drawn "streamed64_drawn";
-    STREAMED_THREADS 3 team::run<8, 3>:
-        Streamed96 sbs_streamed96 "streamed96", Streamed96Drawn sbs_streamed96_drawn "streamed96_drawn";
-    STREAMED_THREADS 3 team::run<8, 4>:
-        Streamed128 sbs_streamed128 "streamed128", Streamed128Drawn sbs_streamed128_drawn "streamed128_drawn";
-    STREAMED_THREADS 3 team::run<16, 4>:
-        Streamed256 sbs_streamed256 "streamed256", Streamed256Drawn sbs_streamed256_drawn "streamed256_drawn";
-    STREAMED_THREADS 3 team::run<32, 4>:
-        Streamed512 sbs_streamed512 "streamed512", Streamed512Drawn sbs_streamed512_drawn "streamed512_drawn";
-    STREAMED_THREADS 2 team::run<32, 8>:
-        Streamed1024 sbs_streamed1024 "streamed1024", Streamed1024Drawn sbs_streamed1024_drawn "streamed1024_drawn";
-    WIDE_THREADS 1 wide::run<>:
+    DENSE_THREADS DENSE_DRAWN_THREADS 1 team::run<1, 4>:
+        Dense16 sbs_dense16 "dense16", Dense16Drawn sbs_dense16_drawn "dense16_drawn";
+    DENSE_THREADS DENSE_DRAWN_THREADS 1 team::run<1, 8>:
+        Dense32 sbs_dense32 "dense32", Dense32Drawn sbs_dense32_drawn "dense32_drawn";
+    DENSE_THREADS DENSE_DRAWN_THREADS 1 team::run<2, 8>:
+        Dense64 sbs_dense64 "dense64", Dense64Drawn sbs_dense64_drawn "dense64_drawn";
+    SPREAD_THREADS SPREAD_THREADS 3 team::run<4, 2>:
+        Spread32 sbs_spread32 "spread32", Spread32Drawn sbs_spread32_drawn "spread32_drawn";
+    SPREAD_THREADS SPREAD_THREADS 3 team::run<8, 2>:
+        Spread64 sbs_spread64 "spread64", Spread64Drawn sbs_spread64_drawn "spread64_drawn";
+    SPREAD_THREADS SPREAD_THREADS 3 team::run<8, 3>:
+        Spread96 sbs_spread96 "spread96", Spread96Drawn sbs_spread96_drawn "spread96_drawn";
+    SPREAD_THREADS SPREAD_THREADS 3 team::run<8, 4>:
+        Spread128 sbs_spread128 "spread128", Spread128Drawn sbs_spread128_drawn "spread128_drawn";
+    SPREAD_THREADS SPREAD_THREADS 3 team::run<16, 4>:
+        Spread256 sbs_spread256 "spread256", Spread256Drawn sbs_spread256_drawn "spread256_drawn";
+    SPREAD_THREADS SPREAD_THREADS 3 team::run<32, 4>:
+        Spread512 sbs_spread512 "spread512", Spread512Drawn sbs_spread512_drawn "spread512_drawn";
+    SPREAD_THREADS SPREAD_THREADS 2 team::run<32, 8>:
+        Spread1024 sbs_spread1024 "spread1024", Spread1024Drawn sbs_spread1024_drawn "spread1024_drawn";
+    WIDE_THREADS WIDE_THREADS 1 wide::run<>:
         Wide sbs_wide "wide", WideDrawn sbs_wide_drawn "wide_drawn";
 }

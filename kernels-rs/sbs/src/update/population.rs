@@ -81,18 +81,19 @@ impl Population {
     }
 }
 
+/// `q`, from a chunk of `g` and its weights.
 #[inline(always)]
-pub fn dot(g: Chunk, w: Chunk) -> f32 {
-    fma(g[3], w[3], fma(g[2], w[2], fma(g[1], w[1], g[0] * w[0])))
+pub fn weigh(g: Chunk, w: Chunk) -> Chunk {
+    [g[0] * w[0], g[1] * w[1], g[2] * w[2], g[3] * w[3]]
 }
 
 /// Adds chunks pairwise, the furthest apart first. A team's lanes go on in the same way, so the
 /// order of a population's sum does not depend on the size of the team.
 #[inline(always)]
-pub fn dot_all<const CHUNKS: usize>(g: &[Chunk; CHUNKS], w: &[Chunk; CHUNKS]) -> f32 {
+pub fn add_up<const CHUNKS: usize>(q: &[Chunk; CHUNKS]) -> f32 {
     let mut sums = [0.0; 8];
     unroll!(for j in 0..CHUNKS {
-        sums[j] = dot(g[j], w[j])
+        sums[j] = (q[j][0] + q[j][1]) + (q[j][2] + q[j][3])
     });
     unroll!(for level in 0..3 {
         let distance = 4 >> level;
@@ -106,8 +107,13 @@ pub fn dot_all<const CHUNKS: usize>(g: &[Chunk; CHUNKS], w: &[Chunk; CHUNKS]) ->
 }
 
 #[inline(always)]
-pub fn advance(g: Chunk, w: Chunk, step: Step) -> Chunk {
-    [step.apply(g[0], w[0]), step.apply(g[1], w[1]), step.apply(g[2], w[2]), step.apply(g[3], w[3])]
+pub fn advance(g: Chunk, q: Chunk, step: Step) -> Chunk {
+    [step.apply(g[0], q[0]), step.apply(g[1], q[1]), step.apply(g[2], q[2]), step.apply(g[3], q[3])]
+}
+
+#[inline(always)]
+pub fn advance_plainly(g: Chunk, q: Chunk, gain: f32) -> Chunk {
+    [fma(gain, q[0], g[0]), fma(gain, q[1], g[1]), fma(gain, q[2], g[2]), fma(gain, q[3], g[3])]
 }
 
 /// Moves `entering` into the last register and the others one down, and returns the first. Loading

@@ -3,8 +3,8 @@
 
 use simt::{Shared, block, unroll, warp};
 
-use super::feed::Feed;
-use super::population::{Population, advance, dot, dot_all, shift};
+use super::feed::{Feed, with_eps_xy};
+use super::population::{Population, add_up, advance, shift, weigh};
 use super::{Job, WIDE_CHUNKS};
 use crate::dynamics::Step;
 use crate::memory::Global;
@@ -27,29 +27,36 @@ pub fn run<const DRAWN: bool>(job: &Job) {
         }
 
         // Each warp keeps its own copy of the feed.
-        let mut feed = Feed::<32, DRAWN>::new(job, &population);
-        for quad in 0..job.slots.div_ceil(4) {
-            let quad = feed
-                .quad(job, &mut population, quad, |site, cell| job.sampler.cell_entry(Global, site, cell));
-            unroll!(for k in 0..4 {
-                let row = job.weights.add(quad.rows[k] as usize * job.pitch as usize);
-                let mut w = [[0.0; 4]; WIDE_CHUNKS];
-                unroll!(for j in 0..WIDE_CHUNKS {
-                    w[j] = row.load_read_only((j as u32 * threads + thread) as usize)
-                });
-                let mut sum = dot_all(&g, &w);
-                for chunk in spilled() {
-                    sum += dot(overflow.load(chunk), row.load_read_only(chunk));
+        Feed::<32, DRAWN>::run(
+            job,
+            false,
+            &mut population,
+            |site, cell| job.sampler.cell_entry(Global, site, cell),
+            #[inline(always)]
+            |population, first, own, eps| {
+                let own_eps = with_eps_xy(job, population.position, own, eps);
+                for turn in 0..(job.slots.div_ceil(4) - first).min(warp::SIZE) {
+                    let (rows, eps) = (warp::shuffle(own, turn), warp::shuffle(own_eps, turn));
+                    unroll!(for k in 0..4 {
+                        let row = job.weights.add(rows[k] as usize * job.pitch as usize);
+                        let mut q = [[0.0; 4]; WIDE_CHUNKS];
+                        unroll!(for j in 0..WIDE_CHUNKS {
+                            q[j] = weigh(g[j], row.load_read_only((j as u32 * threads + thread) as usize));
+                        });
+                        let spilled_q = |chunk| weigh(overflow.load(chunk), row.load_read_only(chunk));
+                        let sum = spilled().fold(add_up(&q), |sum, chunk| sum + add_up(&[spilled_q(chunk)]));
+                        let step =
+                            Step::new(&mut population.scale, block_sum(sum, k), eps[k], job.forgetting);
+                        unroll!(for j in 0..WIDE_CHUNKS {
+                            g[j] = advance(g[j], q[j], step)
+                        });
+                        for chunk in spilled() {
+                            overflow.store(chunk, advance(overflow.load(chunk), spilled_q(chunk), step));
+                        }
+                    });
                 }
-                let step = Step::new(&mut population.scale, block_sum(sum, k), quad.eps[k], job.forgetting);
-                unroll!(for j in 0..WIDE_CHUNKS {
-                    g[j] = advance(g[j], w[j], step)
-                });
-                for chunk in spilled() {
-                    overflow.store(chunk, advance(overflow.load(chunk), row.load_read_only(chunk), step));
-                }
-            });
-        }
+            },
+        );
 
         block::sync();
         for j in 0..job.registers {
