@@ -32,7 +32,9 @@ pub fn training(history: &[Epoch]) -> [Panel; 2] {
 
 pub fn confusion(predictions: &Predictions, labels: &[u32]) -> Result<Panel> {
     let (columns, end) = (predictions.classes, predictions.classes as f64 - 0.5);
-    let values = predictions.confusion(labels)?.into_iter().map(|count| count as f64).collect();
+    // An image's first row is at the bottom.
+    let counts = predictions.confusion(labels)?;
+    let values = counts.chunks(columns).rev().flatten().map(|&count| count as f64).collect();
     let (x, y) = (Axis::new("predicted class").range(-0.5, end), Axis::new("true class").range(end, -0.5));
     let image = Image { columns, values, colours: Colours::Scale(Axis::new("images")) };
     Ok(Panel::new("Confusion matrix", x.whole(), y.whole()).image(image))
