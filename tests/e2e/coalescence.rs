@@ -108,7 +108,7 @@ fn a_paused_run_ends_with_the_unbroken_ones_tables() {
 }
 
 #[test]
-#[ignore = "needs python3 with pyarrow"]
+#[ignore = "needs pyarrow, in the Python that QUADRIGA_PEER_PYTHON names"]
 fn external_tools_read_the_tables() {
     let sandbox = Sandbox::new();
     configure(&sandbox, "a.ron", &format!("algorithm: Independent(), {}", plugin(TABLES)));
@@ -122,14 +122,7 @@ rows = sqlite3.connect("s.sqlite").execute('SELECT id, parent, species FROM "a "
 assert {i % 2**64: s for i, _, s in rows} == {r["id"]: r["species"].hex() for r in people.to_pylist()}
 assert sum(parent is None for _, parent, _ in rows) == len(set(places["species"].to_pylist())) == 202
 "#;
-    assert!(
-        Command::new("python3")
-            .args(["-c", script])
-            .current_dir(sandbox.path(""))
-            .status()
-            .unwrap()
-            .success()
-    );
+    sandbox.python(script);
 }
 
 #[test]

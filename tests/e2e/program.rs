@@ -41,6 +41,16 @@ impl Sandbox {
         command
     }
 
+    /// Runs a script that must succeed, in the Python that has other projects' readers. Its
+    /// argument is the program.
+    #[track_caller]
+    pub fn python(&self, script: &str) {
+        let mut python = Command::new(std::env::var_os("QUADRIGA_PEER_PYTHON").unwrap_or("python3".into()));
+        python.args(["-c", script]).arg(self.command("").get_program()).current_dir(self.0.path());
+        let output = python.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
     /// Runs a command that must succeed.
     #[track_caller]
     pub fn run(&self, line: &str) -> Output {

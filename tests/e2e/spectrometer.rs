@@ -226,10 +226,5 @@ fn a_full_disk_leaves_whole_records() {
 #[test]
 #[ignore = "needs baseband and blimpy, in the Python that QUADRIGA_PEER_PYTHON names"]
 fn external_recordings_agree_with_baseband_and_open_in_blimpy() {
-    let sandbox = Sandbox::new();
-    let mut python =
-        std::process::Command::new(std::env::var_os("QUADRIGA_PEER_PYTHON").unwrap_or("python3".into()));
-    python.args(["-c", include_str!("spectrometer_peers.py")]).arg(sandbox.command("").get_program());
-    let output = python.current_dir(sandbox.path("")).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Sandbox::new().python(include_str!("spectrometer_peers.py"));
 }

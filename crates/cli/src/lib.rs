@@ -3,7 +3,6 @@
     not(all(feature = "snn", feature = "sbs", feature = "spectrometer", feature = "coalescence")),
     allow(unused)
 )]
-#![allow(dead_code)]
 
 mod bench;
 mod demo;

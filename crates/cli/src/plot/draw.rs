@@ -78,8 +78,9 @@ fn panel<B: DrawingBackend>(panel: &Panel, area: &Area<B>) -> Drawn<B> {
     if is_raster {
         let mut raster = Raster::new((width, height));
         panel.image.iter().for_each(|image| raster.image(image, colour_scale));
+        let crowd = panel.series.iter().map(|series| series.points.len()).sum();
         for (series, colour) in coloured(panel).filter(|(series, _)| series.mark == Mark::Dots) {
-            raster.dots(&series.points, (x, y), colour);
+            raster.dots(&series.points, crowd, (x, y), colour);
         }
         blit(&chart, raster)?;
     }

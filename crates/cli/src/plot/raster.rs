@@ -25,8 +25,15 @@ impl Raster {
         }
     }
 
-    pub fn dots(&mut self, points: &[(f64, f64)], (x_scale, y_scale): (Scale, Scale), colour: RGBColor) {
-        let side = if points.len() * 25 > self.width * self.height { 1 } else { 2 };
+    /// `crowd` counts the dots of all series, so that all have one size.
+    pub fn dots(
+        &mut self,
+        points: &[(f64, f64)],
+        crowd: usize,
+        (x_scale, y_scale): (Scale, Scale),
+        colour: RGBColor,
+    ) {
+        let side = if crowd * 8 > self.width * self.height { 1 } else { 2 };
         for &(x, y) in points {
             let (x, y) = (x_scale.fraction(x), y_scale.fraction(y));
             if (0.0..=1.0).contains(&x) && (0.0..=1.0).contains(&y) {
