@@ -21,6 +21,6 @@ mod text;
 
 pub use error::FileError;
 pub use memory::{host_memory, prefer_huge_pages};
-pub use output::{OutputFile, write_file};
+pub use output::{OutputFile, check_not_an_input, write_file};
 pub use progress::{Cancelled, Progress, Update};
 pub use text::read_text;

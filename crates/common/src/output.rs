@@ -133,6 +133,18 @@ impl Seek for OutputFile {
     }
 }
 
+/// Fails, as bad input, if writing `output` would replace one of `inputs`, under any name.
+pub fn check_not_an_input(
+    output: &Path,
+    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<(), FileError> {
+    let Some(replaced) = fs::canonicalize(output).ok().filter(|path| path.is_file()) else { return Ok(()) };
+    if inputs.into_iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == replaced)) {
+        return Err(FileError::invalid(output, "this output would replace an input"));
+    }
+    Ok(())
+}
+
 /// Makes the file at `path` from what `write` writes, whole or not at all.
 pub fn write_file(
     path: &Path,
@@ -188,6 +200,17 @@ mod tests {
         assert!(OutputFile::check(&folder.path().join("absent/out")).is_err());
         OutputFile::check(&folder.path().join("out")).unwrap();
         assert_eq!(listing(folder.path()), []);
+    }
+
+    #[test]
+    fn an_output_may_not_be_an_input_under_another_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let [input, other] = ["in", "other"].map(|name| folder.path().join(name));
+        fs::write(&input, "data").unwrap();
+        assert!(
+            check_not_an_input(&folder.path().join("./in"), [&other, &input]).unwrap_err().is_bad_input()
+        );
+        check_not_an_input(&other, [&input]).unwrap();
     }
 
     #[test]
