@@ -51,7 +51,14 @@ pub trait Engine: Send {
     fn bytes(&self) -> u64;
 
     /// Whether neurons and impacts in flight are in a GPU's shared memory.
-    fn on_chip(&self) -> bool;
+    fn on_chip(&self) -> bool {
+        false
+    }
+
+    /// Whether impacts wait in lists, because the ring is too large for a GPU's cache.
+    fn queues_impacts(&self) -> bool {
+        false
+    }
 }
 
 impl Batch {

@@ -161,13 +161,13 @@ impl Recording {
 
     /// The mean rate, in Hz, of the neurons of a population or a handler.
     pub fn rate(&self, name: &str) -> Result<f64> {
-        let (spikes, seconds) =
-            (self.spikes(name)?, (self.steps.end - self.steps.start) as f64 * self.dt / 1000.0);
-        Ok(if spikes.total() == 0 {
-            0.0
-        } else {
-            spikes.total() as f64 / spikes.counts.len() as f64 / seconds
-        })
+        Ok(self.rate_of(self.spikes(name)?))
+    }
+
+    /// The mean rate, in Hz, of one of its `spikes`.
+    pub fn rate_of(&self, spikes: &Spikes) -> f64 {
+        let seconds = (self.steps.end - self.steps.start) as f64 * self.dt / 1000.0;
+        if spikes.total() == 0 { 0.0 } else { spikes.total() as f64 / spikes.counts.len() as f64 / seconds }
     }
 
     /// Adds the steps that follow, and leaves their log sorted.

@@ -37,7 +37,7 @@ pub fn raster(recording: &Recording, title: &str) -> Figure {
             let neuron_seconds = size as f64 * (end - start) as f64 * dt / 1000.0;
             ((start + end) as f64 / 2.0 * dt, spikes.during(start..end).len() as f64 / neuron_seconds)
         });
-        let mean = recording.rate(&spikes.name).unwrap_or(0.0);
+        let mean = recording.rate_of(spikes);
         rates = rates.line(&format!("{} ({mean:.2} Hz)", spikes.name), bins);
     }
     Figure::default().row(400, [raster]).row(260, [rates])

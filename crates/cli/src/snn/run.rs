@@ -216,7 +216,7 @@ fn report(
     let mut populations = Map::new();
     for spikes in &recording.spikes {
         let (name, size, total, rate) =
-            (&spikes.name, spikes.counts.len(), spikes.total(), recording.rate(&spikes.name)?);
+            (&spikes.name, spikes.counts.len(), spikes.total(), recording.rate_of(spikes));
         text += &format!("\n{name:>16} {size:>9} neurons {total:>11} spikes {rate:>10.3} Hz");
         populations.insert(name.clone(), json!({ "size": size, "spikes": total, "rate": rate }));
     }

@@ -122,8 +122,4 @@ impl Engine for Cpu {
             self.partitions.iter().map(|memory| size_of_val(&memory.hot[..]) + size_of_val(&memory.cold[..]));
         (arenas.sum::<usize>() + self.rows.bytes()) as u64
     }
-
-    fn on_chip(&self) -> bool {
-        false
-    }
 }

@@ -52,6 +52,8 @@ pub struct Cuda {
     entries: Buffer<Entry>,
     notices: Buffer<[u64; 2]>,
     outboxes: Buffer<u64>,
+    queues: Buffer<Entry>,
+    on_chip: bool,
     /// The outcome, then the log, so that one copy brings back a short batch.
     results: Buffer<u64>,
     /// The starts of the inputs, then the inputs.
@@ -72,7 +74,8 @@ impl Cuda {
         let (stream, layout) = (gpu.stream()?, plan.layout);
         let (starts, entries) = rows::build(&stream, plan, &image)?;
         let (hot, cold) = (Arenas::upload(&stream, &image.hot)?, Arenas::upload(&stream, &image.cold)?);
-        let on_chip = u64::from(SCRATCH_WORDS + hot.words) * 4 <= gpu.limits().shared_per_block.into();
+        let fits = |words| SCRATCH_WORDS + words <= gpu.limits().shared_per_block / 4;
+        let on_chip = fits(hot.words);
         let function = match (plan.lean, layout.has(Layout::TRACE), on_chip) {
             (true, false, true) => gpu.function::<gpu::LeanOnChip>(&PTX),
             (true, false, false) => gpu.function::<gpu::LeanOffChip>(&PTX),
@@ -80,7 +83,11 @@ impl Cuda {
             (_, _, true) => gpu.function::<gpu::FullOnChip>(&PTX),
             (_, _, false) => gpu.function::<gpu::FullOffChip>(&PTX),
         }?;
-        let shared = 4 * (SCRATCH_WORDS + if on_chip { hot.words } else { 0 });
+        let lists = layout.partitions as usize * layout.slots as usize;
+        let queued = !on_chip && fits(gpu::queue_words(&layout)) && overflows_cache(gpu, &layout);
+        let queue_len = if queued { queue_len(gpu, &layout, entries.len())? } else { 0 };
+        let own = if queue_len > 0 { gpu::queue_words(&layout) } else { u32::from(on_chip) * hot.words };
+        let shared = 4 * (SCRATCH_WORDS + own);
         let launch = Launch::new(layout.partitions, plan.threads).shared(shared);
 
         let sets = 2 * layout.partitions as usize;
@@ -105,6 +112,8 @@ impl Cuda {
             entries,
             notices: stream.zeros(sets)?,
             outboxes: stream.zeros(outboxes)?,
+            queues: gpu.alloc(lists * queue_len)?,
+            on_chip,
             results,
             inputs: gpu.alloc(0)?,
             samples: gpu.alloc(0)?,
@@ -122,6 +131,19 @@ impl Cuda {
             Kind::Cold => &self.cold,
         }
     }
+}
+
+/// Whether random adds to the rings would mostly miss the L2 cache, which other data shares.
+fn overflows_cache(gpu: &Gpu, layout: &Layout) -> bool {
+    4 * u64::from(layout.partitions) * u64::from(layout.ring_words) > gpu.limits().l2_bytes / 2
+}
+
+/// The room in each list of waiting impacts: for a step in which one source in 400 spikes, as far
+/// as that takes no more than a byte a synapse and a quarter of the free memory.
+fn queue_len(gpu: &Gpu, layout: &Layout, entries: usize) -> Result<usize> {
+    let (partitions, slots) = (layout.partitions as usize, layout.slots as usize);
+    let wanted = (entries / partitions / (8 * slots).max(400)).max(32);
+    Ok(wanted.min(gpu.free_memory()? as usize / 4 / size_of::<Entry>() / partitions / slots))
 }
 
 /// Makes `buffer` at least `len` long, forgetting what it holds.
@@ -155,6 +177,10 @@ impl Engine for Cuda {
             log: self.results.ptr_mut().add(OUTCOME),
             samples: self.samples.ptr_mut(),
             outcome: self.results.ptr_mut().cast(),
+            queues: self.queues.ptr_mut(),
+            queue_len: (self.queues.len() / self.layout.partitions as usize / self.layout.slots as usize)
+                as u32,
+            unused: 0,
             hot_words: self.hot.words,
             cold_words: self.cold.words,
             outbox_len: (self.outboxes.len() / self.notices.len()) as u32,
@@ -214,11 +240,19 @@ impl Engine for Cuda {
     fn bytes(&self) -> u64 {
         let words =
             [&self.hot.buffer, &self.cold.buffer, &self.starts, &self.inputs, &self.samples].map(Buffer::len);
-        let longs = self.entries.len() + 2 * self.notices.len() + self.outboxes.len() + self.results.len();
+        let longs = self.entries.len()
+            + self.queues.len()
+            + 2 * self.notices.len()
+            + self.outboxes.len()
+            + self.results.len();
         (4 * words.iter().sum::<usize>() + 8 * longs) as u64
     }
 
     fn on_chip(&self) -> bool {
-        self.launch.shared_bytes > 4 * SCRATCH_WORDS
+        self.on_chip
+    }
+
+    fn queues_impacts(&self) -> bool {
+        !self.queues.is_empty()
     }
 }

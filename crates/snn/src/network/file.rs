@@ -1,12 +1,13 @@
 //! The JSON network file.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use quadriga_common::{npy, read_text, write_file};
 use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Network, TextFile};
+use super::{Network, TextFile, projection_name};
 use crate::error::ensure;
 use crate::{Error, Result};
 
@@ -54,17 +55,26 @@ impl Network {
         // Tracking the path costs time, so only a failure pays for it.
         let mut network: Self = serde_json::from_str(text).map_err(|error| {
             match serde_path_to_error::deserialize::<_, Self>(&mut serde_json::Deserializer::from_str(text)) {
-                Err(traced) if traced.path().iter().len() > 0 && error.is_data() => {
-                    Error::invalid(traced.path(), error)
+                Err(traced) if traced.path().iter().len() > 0 && !error.is_eof() => {
+                    // Python writes these words where JSON has none.
+                    let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or("");
+                    let rest = line.get(error.column().saturating_sub(1)..).unwrap_or("");
+                    match ["NaN", "Infinity"].iter().find(|word| rest.starts_with(**word)) {
+                        Some(word) => Error::invalid(
+                            traced.path(),
+                            format!("{word} is not a finite number, at line {}", error.line()),
+                        ),
+                        None => Error::invalid(traced.path(), error),
+                    }
                 }
                 _ => Error::invalid("not a JSON network", error),
             }
         })?;
-        for i in 0..network.projections.len() {
-            let projection = &network.projections[i];
-            if projection.name.is_empty() {
-                network.projections[i].name = network.projection_name(&projection.pre, &projection.post);
-            }
+        let mut names: HashSet<_> =
+            network.projections.iter().map(|projection| projection.name.clone()).collect();
+        for projection in network.projections.iter_mut().filter(|projection| projection.name.is_empty()) {
+            projection.name = projection_name(&projection.pre, &projection.post, |name| names.contains(name));
+            names.insert(projection.name.clone());
         }
         Ok(network)
     }

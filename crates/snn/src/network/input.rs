@@ -89,7 +89,8 @@ impl Input {
     /// Replaces `spikes` with those in `text`.
     pub fn parse(&mut self, text: &str, form: TextForm) -> Result<()> {
         let (mut spikes, mut channel) = (Vec::<Vec<u32>>::new(), 0);
-        for (number, line) in (1..).zip(text.lines()) {
+        let text = text.replace("\r\n", "\n");
+        for (number, line) in (1..).zip(text.split_terminator(['\n', '\r'])) {
             let fault =
                 |word, what| Error::invalid(format!("line {number}"), format!("{word:?} is not {what}"));
             let words = line.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());

@@ -9,6 +9,7 @@ mod connector;
 pub(crate) mod fields;
 mod file;
 pub(crate) mod input;
+mod lookup;
 pub(crate) mod resolve;
 mod values;
 
@@ -68,6 +69,8 @@ pub struct Network {
     /// The results that a reference case carries.
     #[serde(skip_serializing)]
     expected: file::Ignored,
+    #[serde(skip)]
+    lookup: lookup::Lookup,
 }
 
 /// Whether KNP's faults are corrected.
@@ -92,7 +95,7 @@ pub struct Population {
     /// The number of neurons.
     pub size: u32,
     /// Parameters and initial state: any of [`ModelInfo::fields`].
-    #[serde(default)]
+    #[serde(default, deserialize_with = "values::each_once")]
     pub params: Params,
 }
 
@@ -126,7 +129,7 @@ pub struct Projection {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub stdp_sources: BTreeMap<String, StdpSource>,
     /// Any of [`Rule::fields`].
-    #[serde(default)]
+    #[serde(default, deserialize_with = "values::each_once")]
     pub params: Params,
 }
 
@@ -253,6 +256,7 @@ impl Default for Network {
             drives: Vec::new(),
             record: Record::default(),
             expected: file::Ignored,
+            lookup: lookup::Lookup::default(),
         }
     }
 }
@@ -283,7 +287,7 @@ impl Network {
     /// Adds a static projection named `PRE_to_POST`, with a number after that if the name is taken.
     pub fn connect(&mut self, pre: &str, post: &str, connector: Connector) -> &mut Projection {
         let projection = Projection {
-            name: self.projection_name(pre, post),
+            name: projection_name(pre, post, |name| self.projections.iter().any(|other| other.name == name)),
             pre: pre.into(),
             post: post.into(),
             rule: Rule::Static,
@@ -337,17 +341,16 @@ impl Network {
         let (population, field) = (population.into(), field.into());
         self.record.state.push_mut(Probe { population, field, neurons: None, every: 1 })
     }
+}
 
-    fn projection_name(&self, pre: &str, post: &str) -> String {
-        let mut name = format!("{pre}_to_{post}");
-        for number in 2.. {
-            if self.projections.iter().all(|projection| projection.name != name) {
-                break;
-            }
-            name = format!("{pre}_to_{post}_{number}");
-        }
-        name
-    }
+/// `PRE_to_POST`, with the first number after it that makes it a name not `taken`.
+fn projection_name(pre: &str, post: &str, taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (2..).map(|number: u64| format!("{pre}_to_{post}_{number}"));
+    [format!("{pre}_to_{post}")]
+        .into_iter()
+        .chain(numbered)
+        .find(|name| !taken(name))
+        .expect("numbers do not end")
 }
 
 impl Probe {

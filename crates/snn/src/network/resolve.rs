@@ -5,6 +5,7 @@ use quadriga_snn_kernels::model::Setting;
 use quadriga_snn_kernels::random::Sampler;
 use rayon::prelude::*;
 
+use super::lookup::List;
 use super::{Column, Connector, Field, FieldType, ModelInfo, Network, Number, Population, Projection};
 use super::{Semantics, Values};
 use crate::error::ensure;
@@ -129,27 +130,39 @@ impl Network {
     }
 
     pub(crate) fn population_index(&self, name: &str) -> Result<usize> {
-        let index = self.populations.iter().position(|population| population.name == name);
+        let index =
+            self.lookup.find(List::Populations, &self.populations, |population| &population.name, name);
         index.ok_or_else(|| Error::invalid(format!("{name:?}"), "no population has this name"))
     }
 
     pub(crate) fn projection_index(&self, name: &str) -> Result<usize> {
-        let index = self.projections.iter().position(|projection| projection.name == name);
+        let index =
+            self.lookup.find(List::Projections, &self.projections, |projection| &projection.name, name);
         index.ok_or_else(|| Error::invalid(format!("{name:?}"), "no projection has this name"))
     }
 
     /// The size of the input, population or handler of that name.
     pub fn source_size(&self, name: &str) -> Option<u32> {
-        let inputs = self.inputs.iter().map(|input| (&input.name, input.size));
-        let populations = self.populations.iter().map(|population| (&population.name, population.size));
-        let direct = |name: &str| inputs.clone().chain(populations.clone()).find(|(other, _)| *other == name);
-        if let Some((_, size)) = direct(name) {
+        let direct = |name: &str| {
+            let input = |i: usize| self.inputs[i].size;
+            // Asked first, so that an input's name is not searched for among the populations.
+            let known = self.lookup.known(List::Inputs, &self.inputs, |input| &input.name, name).map(input);
+            known
+                .or_else(|| {
+                    self.lookup
+                        .find(List::Populations, &self.populations, |p| &p.name, name)
+                        .map(|i| self.populations[i].size)
+                })
+                .or_else(|| {
+                    self.lookup.find(List::Inputs, &self.inputs, |input| &input.name, name).map(input)
+                })
+        };
+        if let Some(size) = direct(name) {
             return Some(size);
         }
         let mut earlier = std::collections::HashMap::new();
         for handler in &self.handlers {
-            let size_of =
-                |source: &String| direct(source).map(|found| found.1).or(earlier.get(source).copied());
+            let size_of = |source: &String| earlier.get(source).copied().or_else(|| direct(source));
             let size = handler.sources.iter().filter_map(size_of).max().unwrap_or(0);
             if handler.name == name {
                 return Some(size);

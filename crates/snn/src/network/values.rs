@@ -165,3 +165,26 @@ impl<'de> Deserialize<'de> for Values {
         deserializer.deserialize_any(Forms)
     }
 }
+
+/// Reads [`Params`], and refuses a field that is given twice, of which a map would keep the last.
+pub(super) fn each_once<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Params, D::Error> {
+    struct Fields;
+    impl<'de> Visitor<'de> for Fields {
+        type Value = Params;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("fields and their values")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Params, A::Error> {
+            let mut params = Params::new();
+            while let Some((name, values)) = map.next_entry::<String, _>()? {
+                if params.insert(name.clone(), values).is_some() {
+                    return Err(de::Error::custom(format!("{name:?} is given twice")));
+                }
+            }
+            Ok(params)
+        }
+    }
+    deserializer.deserialize_map(Fields)
+}

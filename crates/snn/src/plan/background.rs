@@ -57,10 +57,11 @@ fn poisson(mean: f64) -> (u32, Vec<u32>) {
 
 impl Background {
     pub fn all(network: &Network) -> Result<Vec<Self>> {
-        let mut all: Vec<Self> = Vec::new();
+        let (mut all, mut numbers) = (Vec::new(), vec![0; network.populations.len()]);
         for drive in &network.drives {
             let target = network.population_index(&drive.target)?;
-            let number = 1 + all.iter().filter(|earlier| earlier.target == target).count();
+            numbers[target] += 1;
+            let number = numbers[target];
             let (place, size) =
                 (format!("drive {number} of {:?}", drive.target), network.populations[target].size);
             let draw = |field, values| network.draw(&place, field, Some(values), size as usize);

@@ -4,6 +4,8 @@
 //! speaking in one step, cannot wrap. The sum has 32 bits if that scale then rounds no weight by
 //! more than [`TOLERANCE`] of its projection's mean magnitude, and otherwise 64.
 
+use std::collections::HashMap;
+
 use quadriga_snn_kernels::connect::Wiring;
 use quadriga_snn_kernels::layout::Sum;
 use serde::{Deserialize, Serialize};
@@ -90,9 +92,8 @@ impl Precision {
         {
             *now = before.max(*now);
         }
-        let repeats_of = |name: &String| {
-            network.inputs.iter().position(|input| input.name == *name).map_or(1, |input| repeats[input])
-        };
+        let by_name: HashMap<_, _> = network.inputs.iter().map(|input| &input.name).zip(&repeats).collect();
+        let repeats_of = |name: &String| by_name.get(name).map_or(1, |&&repeats| repeats);
         let mut demands: Vec<[Vec<Demand>; 4]> =
             network.populations.iter().map(|_| Default::default()).collect();
         for wired in wired {

@@ -54,6 +54,8 @@ pub struct Summary {
     pub window: u32,
     /// Whether neurons and impacts in flight are in a GPU's shared memory.
     pub on_chip: bool,
+    /// Whether impacts wait in lists, because they are too many for a GPU's cache too.
+    pub queued: bool,
     /// The number of sums, by population and output type, that need 64 bits.
     pub wide_sums: usize,
     /// The memory that it holds on the device.
@@ -127,6 +129,7 @@ impl Simulation {
             partitions: self.plan.layout.partitions,
             window: self.plan.layout.window,
             on_chip: self.engine.on_chip(),
+            queued: self.engine.queues_impacts(),
             wide_sums: formats.filter(|format| format.wide).count(),
             bytes: self.engine.bytes(),
         }

@@ -118,6 +118,8 @@ fn both_text_forms_are_read_as_people_save_them() {
     let mut input = Input::new("x", 3);
     input.parse("0,2\r\n\r\n 1, 1,\r\n", TextForm::Indices).unwrap();
     assert_eq!(input.spikes, [vec![0, 2], vec![], vec![1, 1]]);
+    input.parse("0\r\r2\r", TextForm::Indices).unwrap();
+    assert_eq!(input.spikes, [vec![0], vec![], vec![2]]);
     input.parse("0.9 0\t0.6\n0,0\n0\n", TextForm::ValuesAbove(0.5)).unwrap();
     assert_eq!(input.spikes, [vec![0, 2], vec![]]);
     assert!(input.parse("1\n3", TextForm::Indices).unwrap_err().to_string().contains("line 2: \"3\""));

@@ -103,6 +103,6 @@ fn a_network_too_large_for_its_device_is_refused_at_once() {
 fn a_lesser_cuda_card_gives_the_same_result() {
     let (gpu, network) = (Gpu::open(0).expect("a GPU"), benchmarks::balanced(40_000, 1));
     let on_t4 = run(&network, &Device::Gpu(gpu.with_limits(Limits::T4)), 2000);
-    assert!(!on_t4.summary().on_chip && on_t4.recording().rate("E").unwrap() > 1.0);
+    assert!(on_t4.summary().queued && on_t4.recording().rate("E").unwrap() > 1.0);
     assert_same(&on_t4, &run(&network, &Device::Gpu(gpu), 2000));
 }

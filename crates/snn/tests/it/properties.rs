@@ -250,6 +250,7 @@ proptest! {
 }
 
 fn check_gpu_equals_cpu(gpu: &Gpu, seeds: std::ops::Range<u64>, steps: u64) {
+    let mut paths = std::collections::BTreeSet::new();
     for (seed, lean) in seeds.flat_map(|seed| [(seed, false), (seed, true)]) {
         let network = rich_network(seed, lean);
         let expected = run(&network, &Device::Cpu, steps);
@@ -257,15 +258,17 @@ fn check_gpu_equals_cpu(gpu: &Gpu, seeds: std::ops::Range<u64>, steps: u64) {
             (expected.summary().wide_sums == 0) == lean
                 && expected.recording().spikes("driven").unwrap().total() > 0
         );
-        for (device, partitions) in
-            [(Device::Gpu(gpu.clone()), 1 + 2 * (seed % 2)), (cramped(gpu), 3 - seed % 3)]
-        {
+        let roomy = (Device::Gpu(gpu.clone()), 1 + 2 * (seed % 2));
+        for (device, partitions) in [roomy, (cramped(gpu, 0), 3 - seed % 3), (cramped(gpu, 1500), 2)] {
             let mut simulation =
                 Simulation::with_partitions(network.clone(), &device, partitions as u32).unwrap();
             simulation.run(steps).unwrap();
             assert_same(&simulation, &expected);
+            let summary = simulation.summary();
+            paths.insert((lean, summary.on_chip, summary.queued));
         }
     }
+    assert_eq!(paths.len(), 6, "{paths:?}");
 }
 
 /// Reaches all five step kernels, in one block and in several.

@@ -41,10 +41,10 @@ pub fn assert_same(a: &Simulation, b: &Simulation) {
     assert_eq!(a.compare(b).unwrap().mismatch, None, "{:?} and {:?}", a.summary(), b.summary());
 }
 
-/// The same GPU with so little shared memory that no network fits in it.
-pub fn cramped(gpu: &Gpu) -> Device {
-    let shared_per_block = 4 * quadriga_snn_kernels::gpu::SCRATCH_WORDS;
-    Device::Gpu(gpu.with_limits(Limits { shared_per_block, ..*gpu.limits() }))
+/// The same GPU with no cache, and shared memory for only `words` of a network.
+pub fn cramped(gpu: &Gpu, words: u32) -> Device {
+    let shared_per_block = 4 * (quadriga_snn_kernels::gpu::SCRATCH_WORDS + words);
+    Device::Gpu(gpu.with_limits(Limits { shared_per_block, l2_bytes: 0, ..*gpu.limits() }))
 }
 
 /// Runs `work` where the CPU engine may use `threads`.

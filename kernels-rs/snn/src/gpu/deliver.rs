@@ -1,9 +1,12 @@
 //! Carrying out the entries of a window's spikes, a group of threads for each spike.
 
 use crate::tier::Tier;
-use simt::block;
+use core::ops::Range;
+
+use simt::{PtrMut, block};
 
 use super::Job;
+use super::queues::Queues;
 use super::run::Block;
 use crate::generate::row;
 use crate::impact::Entry;
@@ -14,11 +17,30 @@ use crate::plasticity::Rows;
 /// The entries that a thread loads before it uses the first: their latency is the step's.
 const IN_FLIGHT: usize = 4;
 
+/// Visits every `stride`th of the entries in `range`.
+#[inline(always)]
+pub fn for_each_entry(all: PtrMut<Entry>, mut range: Range<u32>, stride: u32, visit: impl Fn(Entry)) {
+    while range.start < range.end {
+        let mut entries = [Entry { place: NONE, payload: 0 }; IN_FLIGHT];
+        simt::unroll!(for k in 0..IN_FLIGHT {
+            if range.start < range.end {
+                entries[k] = all.load(range.start as usize);
+            }
+            range.start += stride;
+        });
+        simt::unroll!(for k in 0..IN_FLIGHT {
+            if entries[k].place != NONE {
+                visit(entries[k]);
+            }
+        });
+    }
+}
+
 /// Delivers `count` spikes. `spike` gives each by its number, and is told whether this thread leads its group.
 #[inline(always)]
 pub fn deliver<T: Tier, H: Memory>(
     job: &Job,
-    partition: &Block<H>,
+    (partition, queues): (&Block<H>, Option<Queues>),
     clock: &Clock,
     count: u32,
     spike: impl Fn(u32, bool) -> Option<Spike>,
@@ -36,7 +58,7 @@ pub fn deliver<T: Tier, H: Memory>(
             return super::run::report_stall(job);
         };
         let bounds = job.rows.add(row(&job.layout, spike.source(), block::index()));
-        let (mut next, end) = (bounds.load_read_only(0) + member, bounds.load_read_only(1));
+        let (next, end) = (bounds.load_read_only(0) + member, bounds.load_read_only(1));
         let offset = spike.offset(clock);
         let (slot, step) = (job.layout.slot_after(clock.slot, offset), clock.step() + u64::from(offset));
         // What a second pass will want, so that it does not wait as long again.
@@ -44,20 +66,17 @@ pub fn deliver<T: Tier, H: Memory>(
         if later < end {
             job.entries.prefetch_l2(later as usize);
         }
-        while next < end {
-            let mut entries = [Entry { place: NONE, payload: 0 }; IN_FLIGHT];
-            simt::unroll!(for k in 0..IN_FLIGHT {
-                if next < end {
-                    entries[k] = job.entries.load(next as usize);
+        for_each_entry(
+            job.entries,
+            next..end,
+            group,
+            #[inline(always)]
+            |entry| {
+                if !queues.is_some_and(|queues| queues.push(entry, slot)) {
+                    partition.apply::<T>(entry, slot, step);
                 }
-                next += group;
-            });
-            simt::unroll!(for k in 0..IN_FLIGHT {
-                if entries[k].place != NONE {
-                    partition.apply::<T>(entries[k], slot, step);
-                }
-            });
-        }
+            },
+        );
         i += block::threads() >> shift;
     }
 }

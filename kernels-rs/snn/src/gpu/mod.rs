@@ -8,12 +8,14 @@ mod deliver;
 mod exchange;
 mod learn;
 mod neurons;
+mod queues;
 mod run;
 mod scratch;
 
 pub use build::{CountGenerated, CountListed, FillGenerated, FillListed};
 use bytemuck::{Pod, Zeroable};
 pub use exchange::FIRST_EPOCH;
+pub use queues::queue_words;
 pub use scratch::SCRATCH_WORDS;
 use simt::{Ptr, PtrMut};
 
@@ -51,6 +53,12 @@ pub struct Job {
     pub samples: PtrMut<u32>,
     /// The [`Outcome`].
     pub outcome: PtrMut<Outcome>,
+    /// A list of waiting impacts for each slot of each partition.
+    pub queues: PtrMut<Entry>,
+    /// The room in one of those: 0 if impacts go straight to the ring.
+    pub queue_len: u32,
+    /// Pads it.
+    pub unused: u32,
     /// The words in a hot arena, a multiple of four.
     pub hot_words: u32,
     /// The words in a cold arena, a multiple of four.

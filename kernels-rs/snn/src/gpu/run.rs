@@ -8,6 +8,7 @@ use simt::{PtrMut, Shared, block, warp};
 use super::deliver::deliver;
 use super::exchange::Exchange;
 use super::neurons::Update;
+use super::queues::Queues;
 use super::scratch::{self, Counter, SCRATCH_WORDS, SPIKE_LIST, Threads, by_warp};
 use super::{Job, learn};
 use crate::drive::Feed;
@@ -30,14 +31,14 @@ fn own(arenas: PtrMut<u32>, words: u32) -> PtrMut<u32> {
 pub fn on_chip<T: Tier>(job: &Job) {
     let (home, hot) = (own(job.hot, job.hot_words), Shared::<u32>::at(4 * SCRATCH_WORDS));
     block::stride(job.hot_words / 4).for_each(|i| hot.set_quad(4 * i, home.get_quad(4 * i)));
-    run::<T, _>(job, hot);
+    run::<T, _>(job, hot, None);
     block::stride(job.hot_words / 4).for_each(|i| home.set_quad(4 * i, hot.get_quad(4 * i)));
 }
 
 /// Runs a job with the hot arena where it is.
 #[inline(always)]
 pub fn off_chip<T: Tier>(job: &Job) {
-    run::<T, _>(job, own(job.hot, job.hot_words));
+    run::<T, _>(job, own(job.hot, job.hot_words), Queues::new(job));
 }
 
 #[inline(always)]
@@ -47,7 +48,7 @@ pub fn report_stall(job: &Job) {
 
 /// It starts and ends with a barrier.
 #[inline(always)]
-fn run<T: Tier, H: Memory>(job: &Job, hot: H) {
+fn run<T: Tier, H: Memory>(job: &Job, hot: H, queues: Option<Queues>) {
     let layout = &job.layout;
     let partition = &Partition { layout, hot, cold: own(job.cold, job.cold_words) };
     scratch::reset_counters();
@@ -106,7 +107,7 @@ fn run<T: Tier, H: Memory>(job: &Job, hot: H) {
 
         // While the notices travel: the inputs, and the next window's drive.
         let input = |i: u32, _| Some(job.inputs.load_read_only((first_input + i) as usize));
-        deliver::<T, H>(job, partition, &clock, inputs - first_input, input);
+        deliver::<T, H>(job, (partition, queues), &clock, inputs - first_input, input);
         let logged = exchange.gathered();
         window = if logged > job.log_limit { 0 } else { next.window::<T>(layout, job.steps) };
         drive::<T, H>(partition, &next, window);
@@ -116,13 +117,19 @@ fn run<T: Tier, H: Memory>(job: &Job, hot: H) {
 
         let mut round = 0;
         loop {
-            deliver::<T, H>(job, partition, &clock, (spikes - round).min(SPIKE_LIST), |i, leads| {
-                let spike = exchange.spike(i)?;
-                if leads && block::index() == 0 {
-                    job.log.store((logged + round + i) as usize, spike.logged(&clock));
-                }
-                Some(spike)
-            });
+            deliver::<T, H>(
+                job,
+                (partition, queues),
+                &clock,
+                (spikes - round).min(SPIKE_LIST),
+                |i, leads| {
+                    let spike = exchange.spike(i)?;
+                    if leads && block::index() == 0 {
+                        job.log.store((logged + round + i) as usize, spike.logged(&clock));
+                    }
+                    Some(spike)
+                },
+            );
             block::sync();
             round += SPIKE_LIST;
             if round >= spikes {
@@ -130,6 +137,9 @@ fn run<T: Tier, H: Memory>(job: &Job, hot: H) {
             }
             exchange.list(&heard, round);
             block::sync();
+        }
+        if let Some(queues) = queues {
+            queues.settle(hot, next.slot, if window == 0 { layout.slots } else { window });
         }
         if T::ALL && layout.has(Layout::ADDITIVE) {
             learn::add_up(job, partition, &clock);
