@@ -14,6 +14,15 @@ pub struct Images {
     values: Vec<f32>,
 }
 
+/// `[N, channels, rows, columns]`, unless the channels come last.
+fn planar(shape: &[usize]) -> Option<[usize; 4]> {
+    match *shape {
+        [count, rows, columns] => Some([count, 1, rows, columns]),
+        [count, channels, rows, columns] if channels < columns => Some([count, channels, rows, columns]),
+        _ => None,
+    }
+}
+
 impl Images {
     /// Takes row-major values that are not negative. If any is above 1 they are divided by 255, or
     /// by the greatest if that is more.
@@ -32,6 +41,35 @@ impl Images {
             values.iter_mut().for_each(|value| *value /= greatest.max(255.0));
         }
         Ok(Self { shape, values })
+    }
+
+    /// As [`Self::new`], for `[N, rows, columns]`, `[N, rows, columns, channels]` or
+    /// `[N, channels, rows, columns]`. The channels are the shorter of the second and the last axis;
+    /// the last if they tie.
+    pub fn arranged(values: Vec<f32>, shape: &[usize]) -> Result<Self> {
+        if let Some(shape) = planar(shape) {
+            return Self::new(values, shape);
+        }
+        let &[count, rows, columns, channels] = shape else {
+            return Err(Error::shape("images", "[N, X, Y], [N, X, Y, C] or [N, C, X, Y]".to_owned(), shape));
+        };
+        Tensor::host(&values, shape).require("images", shape)?;
+        let images = values.chunks((rows * columns * channels).max(1));
+        let planes =
+            images.flat_map(|image| (0..channels).flat_map(move |c| image[c..].iter().step_by(channels)));
+        Self::new(planes.copied().collect(), [count, channels, rows, columns])
+    }
+
+    /// The values as a tensor where they lie, if [`Self::arranged`] would neither move nor scale them.
+    pub fn in_place<'a>(values: &'a [f32], shape: &[usize]) -> Option<Tensor<'a>> {
+        let is_scaled = |part: &[f32]| part.iter().fold(true, |all, &value| all & (value <= 1.0));
+        let shape = planar(shape).filter(|_| values.par_chunks(1 << 18).all(is_scaled))?;
+        Some(Tensor::host(values, &shape))
+    }
+
+    /// Gives up [`Self::values`].
+    pub fn into_values(self) -> Vec<f32> {
+        self.values
     }
 
     /// `[N, channels, rows, columns]`.

@@ -29,27 +29,12 @@ fn read_array(path: &Path) -> Result<Array> {
     Ok(array.map_err(|reason| FileError::invalid(path, reason))?)
 }
 
-/// Reads `[N, rows, columns]`, `[N, rows, columns, channels]` or `[N, channels, rows, columns]` of
-/// any type. The channels are the shorter of the second and the last axis; the last if they tie.
-/// Values are scaled as by [`Images::new`].
+/// Reads an array of any type, whose axes and values are taken as by [`Images::arranged`].
 pub fn read_images(path: &Path) -> Result<Images> {
     let array = read_array(path)?;
     let shape = array.shape.clone();
     let values: Vec<f32> = array.into_vec().map_err(|error| FileError::invalid(path, error))?;
-    let images = match shape[..] {
-        [count, rows, columns] => Images::new(values, [count, 1, rows, columns]),
-        [count, channels, rows, columns] if channels < columns => {
-            Images::new(values, [count, channels, rows, columns])
-        }
-        [count, rows, columns, channels] => {
-            let images = values.chunks((rows * columns * channels).max(1));
-            let planes =
-                images.flat_map(|image| (0..channels).flat_map(move |c| image[c..].iter().step_by(channels)));
-            Images::new(planes.copied().collect(), [count, channels, rows, columns])
-        }
-        _ => Err(Error::shape("images", "[N, X, Y], [N, X, Y, C] or [N, C, X, Y]".to_owned(), &shape)),
-    };
-    images.map_err(|error| error.in_file(path))
+    Images::arranged(values, &shape).map_err(|error| error.in_file(path))
 }
 
 /// Reads `[N]` or `[N, 1]` whole numbers of any type.
