@@ -1,4 +1,9 @@
 //! The `quadriga` program, as a function that another program can host.
+//!
+//! ```
+//! let status = quadriga_cli::main(["quadriga", "devices", "--json"].map(Into::into));
+//! assert_eq!(status, 0);
+//! ```
 #![cfg_attr(
     not(all(feature = "snn", feature = "sbs", feature = "spectrometer", feature = "coalescence")),
     allow(unused)

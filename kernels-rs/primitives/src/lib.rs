@@ -2,6 +2,14 @@
 //!
 //! Each block owns one contiguous span of the input. A first launch counts each span, and a second
 //! does the work knowing what came before it, so no block ever waits for another.
+//!
+//! ```
+//! use quadriga_primitives::scan::SumU32;
+//! use simt::Kernel;
+//!
+//! // A launcher finds a kernel by its PTX file and its entry.
+//! assert_eq!((SumU32::MODULE, SumU32::NAME), ("scan", "sum_u32"));
+//! ```
 #![no_std]
 #![cfg_attr(target_arch = "nvptx64", feature(abi_ptx))]
 

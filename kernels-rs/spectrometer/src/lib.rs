@@ -2,6 +2,13 @@
 //!
 //! Two real frames travel through every transform as the real and imaginary parts of one complex
 //! one. Their summed power is recovered once per record, by [`fold`].
+//!
+//! ```
+//! use quadriga_spectrometer_kernels::samples::extract;
+//!
+//! // The first two 12-bit samples of a word.
+//! assert_eq!([0, 12].map(|offset| extract(0x7ff_ffe_00, offset, 12)), [2047, -2]);
+//! ```
 #![no_std]
 #![cfg_attr(target_arch = "nvptx64", feature(abi_ptx))]
 
