@@ -45,7 +45,7 @@ fn describe(path: &Path, error: TiffError) -> Error {
         TiffError::IoError(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
             Error::input(path, "the TIFF file is empty or cut off")
         }
-        TiffError::IoError(error) => Error::input(path, error),
+        TiffError::IoError(error) => quadriga_common::FileError::reading(path)(error).into(),
         error => Error::input(path, format!("not a usable TIFF file: {error}")),
     }
 }
