@@ -1,0 +1,240 @@
+"""Arrays of any library, layout and numeric type, as the native module takes them.
+
+It takes contiguous NumPy arrays on the host, and DLPack capsules of contiguous tensors on a GPU.
+PyTorch and CuPy are never imported here: whoever has one of their arrays has imported them.
+"""
+
+import os
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Path: TypeAlias = str | os.PathLike[str]
+Array: TypeAlias = Any
+"""Whatever NumPy can make an array of, or an array of PyTorch or CuPy."""
+
+_DLPACK_CUDA = (2, 13)
+
+
+def _is_torch(array: object) -> bool:
+    return (torch := sys.modules.get("torch")) is not None and isinstance(array, torch.Tensor)
+
+
+def _is_cupy(array: object) -> bool:
+    return (cupy := sys.modules.get("cupy")) is not None and isinstance(array, cupy.ndarray)
+
+
+def _is_other_gpu_array(array: Any) -> bool:
+    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_CUDA
+
+
+def to_numpy(array: Array) -> NDArray[Any]:
+    """The values on the host, in their own type. A host array is not copied."""
+    if type(array) is np.ndarray:
+        return array
+    if _is_torch(array):
+        array = array.float() if array.is_floating_point() and array.element_size() < 4 else array
+        array = array.numpy(force=True)
+    elif _is_cupy(array):
+        array = array.get()
+    elif hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
+        array = np.from_dlpack(array)
+    return np.asarray(array)
+
+
+def host(name: str, array: Array, dtype: str) -> NDArray[Any]:
+    """A contiguous host array of ``dtype``. Reals are rounded; whole numbers must fit exactly."""
+    values = to_numpy(array)
+    if values.dtype != dtype:
+        if values.dtype.kind not in "biuf":
+            raise TypeError(f"{name} must hold real numbers, not {values.dtype}")
+        with np.errstate(invalid="ignore", over="ignore"):
+            converted: NDArray[Any] = values.astype(dtype, order="C")
+        if converted.dtype.kind != "f" and (wrong := converted != values).any():
+            limits, at = np.iinfo(converted.dtype), np.argwhere(np.atleast_1d(wrong))[0].tolist()
+            value = np.atleast_1d(values)[tuple(at)]
+            raise ValueError(f"{name}{at} is {value}, not a whole number from {limits.min} to {limits.max}")
+        return converted
+    flags = values.flags
+    return values if flags.c_contiguous and flags.aligned else values.copy()
+
+
+def indices(name: str, array: Array, dtype: str = "uint32") -> NDArray[Any]:
+    """A list of whole numbers. A mask or a table is refused, since it would be misread."""
+    array = to_numpy(array)
+    if array.dtype.kind == "b" or (array.ndim > 1 and array.size != len(array)):
+        raise ValueError(f"{name} must be a list of whole numbers, not {array.dtype} of shape {array.shape}")
+    return host(name, array, dtype).reshape(-1)
+
+
+class Space:
+    """Where a call runs, and which library its arrays are from. This one is for NumPy."""
+
+    stream: int | None = None
+    """The stream on which that library queues its work, if the arrays are on a GPU."""
+
+    library: Any = np
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+
+    def again(self) -> "Space":
+        """The same space for a later call, by when another stream may be current."""
+        return self
+
+    def typed(self, name: str, array: Array, dtype: str) -> Array:
+        """An array of this space, contiguous and as ``dtype``."""
+        return host(name, array, dtype)
+
+    def lend(self, name: str, array: Array, dtype: str) -> object:
+        """The array as ``dtype``, for the native module."""
+        return host(name, array, dtype)
+
+    def dtype(self, array: Array) -> str:
+        """NumPy's name for the type of its elements, or "" for a list."""
+        return _NAMES.get(array.dtype, "") if type(array) is np.ndarray else _dtype_name(array)
+
+    def empty(self, shape: list[int], dtype: str) -> tuple[Array, object]:
+        """A new array, and what lends it."""
+        array = np.empty(shape, dtype)
+        return array, array
+
+    def copy(self, name: str, array: Array) -> tuple[Array, object]:
+        """A float32 copy, and what lends it."""
+        values = host(name, array, "float32")
+        copy, lent = self.empty(list(values.shape), "float32")
+        np.copyto(to_numpy(lent), values)
+        return copy, lent
+
+
+# `dtype.name` takes longer than a small job.
+_NAMES = {np.dtype(name): name for name in ("int8", "uint8", "uint16", "int32", "int64", "float32")}
+
+
+def _dtype_name(array: Array) -> str:
+    return str(getattr(array, "dtype", "")).removeprefix("torch.")
+
+
+class _TorchHost(Space):
+    def empty(self, shape: list[int], dtype: str) -> tuple[Array, object]:
+        array = np.empty(shape, dtype)
+        return sys.modules["torch"].from_numpy(array), array
+
+
+class _Gpu(Space):
+    """Arrays on the GPU stay there. Any that are on the host are uploaded by the engine."""
+
+    _device: Any
+
+    def again(self) -> Space:
+        return type(self)(self._device)
+
+    def _adopt(self, array: Array) -> Array | None:
+        """A GPU array as one of this library's, without a copy; None for a host array."""
+        raise NotImplementedError
+
+    def _dense(self, array: Array, dtype: str, *, copy: bool = False) -> Array:
+        raise NotImplementedError
+
+    def _capsule(self, array: Array) -> object:
+        raise NotImplementedError
+
+    def typed(self, name: str, array: Array, dtype: str) -> Array:
+        if (given := self.dtype(array)).startswith("complex"):
+            raise TypeError(f"{name} must hold real numbers, not {given}")
+        converted = self._dense(array, dtype)
+        if dtype not in (given, "float32") and bool((converted != array).any()):
+            host(name, array, dtype)  # It names the element.
+        return converted
+
+    def lend(self, name: str, array: Array, dtype: str) -> object:
+        own = self._adopt(array)
+        return host(name, array, dtype) if own is None else self._capsule(self.typed(name, own, dtype))
+
+    def copy(self, name: str, array: Array) -> tuple[Array, object]:
+        own = self._adopt(array)
+        copy = self._dense(host(name, array, "float32") if own is None else own, "float32", copy=True)
+        return copy, self._capsule(copy)
+
+
+class _TorchGpu(_Gpu):
+    def __init__(self, device: Any) -> None:
+        self.library, self._device = sys.modules["torch"], device
+        self.device = f"cuda:{self._device.index}"
+        self.stream = self.library.cuda.current_stream(self._device.index).cuda_stream
+
+    def _adopt(self, array: Array) -> Array | None:
+        if isinstance(array, self.library.Tensor):
+            return array if array.is_cuda else None
+        return self.library.from_dlpack(array) if _is_other_gpu_array(array) else None
+
+    def _dense(self, array: Array, dtype: str, *, copy: bool = False) -> Array:
+        wanted = getattr(self.library, dtype)
+        if not copy and array.dtype is wanted and array.is_contiguous():
+            return array
+        tensor = self.library.as_tensor(array).detach()
+        return self.library.empty(tensor.shape, dtype=wanted, device=self._device).copy_(tensor)
+
+    def _capsule(self, array: Array) -> object:
+        return self.library.to_dlpack(array)
+
+    def empty(self, shape: list[int], dtype: str) -> tuple[Array, object]:
+        tensor = self.library.empty(shape, dtype=getattr(self.library, dtype), device=self._device)
+        return tensor, self._capsule(tensor)
+
+
+class _CupyGpu(_Gpu):
+    def __init__(self, device: Any) -> None:
+        self.library, self._device = sys.modules["cupy"], device
+        self.device = f"cuda:{self._device.id}"
+        self.stream = self.library.cuda.get_current_stream(self._device.id).ptr
+
+    def dtype(self, array: Array) -> str:
+        return _NAMES.get(getattr(array, "dtype", None)) or _dtype_name(array)  # type: ignore[arg-type]
+
+    def _adopt(self, array: Array) -> Array | None:
+        if isinstance(array, self.library.ndarray):
+            return array
+        if not _is_other_gpu_array(array):
+            return None
+        with self._device:
+            return self.library.from_dlpack(array.detach() if _is_torch(array) else array)
+
+    def _dense(self, array: Array, dtype: str, *, copy: bool = False) -> Array:
+        if not copy and array.flags.c_contiguous and array.dtype == dtype:
+            return array
+        with self._device:
+            return self.library.array(array, dtype, order="C")
+
+    def _capsule(self, array: Array) -> object:
+        # -1 asks for no ordering: the call waits for `self.stream`, once for all its arrays.
+        return array.__dlpack__(stream=-1)
+
+    def empty(self, shape: list[int], dtype: str) -> tuple[Array, object]:
+        with self._device:
+            array = self.library.empty(shape, dtype)
+        return array, self._capsule(array)
+
+
+def space_of(device: str, *arrays: Array) -> Space:
+    """The space of the first array that is on a GPU, or else of the first."""
+    for array in arrays:
+        if array is None or type(array) is np.ndarray:
+            continue
+        space: Space
+        if _is_torch(array):
+            if not array.is_cuda:
+                continue
+            space = _TorchGpu(array.device)
+        elif _is_cupy(array):
+            space = _CupyGpu(array.device)
+        elif _is_other_gpu_array(array):
+            raise TypeError(f"pass a {type(array).__name__} through torch.from_dlpack or cupy.from_dlpack")
+        else:
+            continue
+        if device.lower() not in ("auto", "cuda", space.device):
+            raise ValueError(f"the arrays are on {space.device}, but the job is to run on {device}")
+        return space
+    return _TorchHost(device) if _is_torch(arrays[0]) else Space(device)

@@ -1,0 +1,82 @@
+"""Rasters and dispersal matrices."""
+
+import os
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import _native
+from .._arrays import Array, Path, host, indices
+
+
+@dataclass(frozen=True)
+class Transform:
+    """From columns and rows to the coordinates of a map."""
+
+    origin: tuple[float, float]
+    """The outer corner of the first cell."""
+    column: tuple[float, float]
+    """The step from one column to the next."""
+    row: tuple[float, float]
+
+    @classmethod
+    def _of(cls, plain: dict[str, Any] | None) -> "Transform | None":
+        return None if plain is None else cls(**plain)
+
+    def at(self, column: Array, row: Array) -> tuple[Array, Array]:
+        """The coordinates of points. The centre of the first cell is at (0.5, 0.5)."""
+        x, y = (self.origin[axis] + column * self.column[axis] + row * self.row[axis] for axis in (0, 1))
+        return x, y
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """A grid of numbers, as ``[rows, columns]``."""
+
+    values: Array
+    no_data: float | None = None
+    """The value that marks a cell without data. NaN always does, and so does a masked array's mask."""
+    transform: Transform | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> "Raster":
+        """Reads a one-band TIFF, with its GeoTIFF position and GDAL no-data value."""
+        values, no_data, transform = _native.coalescence_raster(path)
+        return cls(values, no_data, Transform._of(transform))
+
+
+Map: TypeAlias = Raster | Path | Array
+"""A ``Raster``, the path of a TIFF, or an array of ``[rows, columns]``."""
+
+
+def plain_raster(name: str, given: Map) -> SimpleNamespace:
+    """A copy in memory, which neither the caller's later changes nor a missing file can affect."""
+    given = Raster.read(given) if isinstance(given, str | os.PathLike) else given
+    raster = given if isinstance(given, Raster) else Raster(given)
+    values = host(name, raster.values, "float64").copy()
+    if np.ma.is_masked(raster.values):
+        values[raster.values.mask] = np.nan
+    transform = raster.transform and vars(raster.transform)
+    return SimpleNamespace(values=values, no_data=raster.no_data, transform=transform)
+
+
+def plain_matrix(given: Path | Array) -> object:
+    if isinstance(given, str | os.PathLike):
+        return _native.coalescence_matrix(given)
+    if hasattr(given, "tocoo"):
+        sparse = given.tocoo()
+        shape, rows, columns, weights = sparse.shape, sparse.row, sparse.col, sparse.data
+    else:
+        dense = np.atleast_2d(host("dispersal", given, "float64"))
+        rows, columns, *_ = listed = dense.nonzero()
+        shape, weights = dense.shape, dense[listed]
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise ValueError(f"dispersal has the shape {shape}, but must be square")
+    return (
+        shape[0],
+        indices("rows", rows),
+        indices("columns", columns),
+        host("dispersal", weights, "float64").copy(),
+    )

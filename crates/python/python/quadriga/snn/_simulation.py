@@ -1,0 +1,158 @@
+"""A network on a device."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _native
+from .._arrays import Array, Path, indices
+from .._progress import Progress
+from ._fields import Values, plain_fields
+from ._network import Images, Network, plain_input
+from ._recording import Recording
+
+
+class Layout(NamedTuple):
+    """How a simulation lies on its device. No result depends on it."""
+
+    synapses: int
+    partitions: int
+    """GPU blocks or CPU threads."""
+    window: int
+    """Steps between their exchanges of spikes."""
+    on_chip: bool
+    wide_sums: int
+    memory_bytes: int
+
+
+class Simulation:
+    """A network that is built on a device and can be run, read and changed between runs.
+
+    It pickles with its whole state, and goes on as if it had never stopped.
+
+    Args:
+        network: A ``Network``, or a path for ``Network.load``.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        partitions: GPU blocks or CPU threads, in place of the planner's choice.
+    """
+
+    def __init__(self, network: Network | Path, *, device: str = "auto", partitions: int | None = None) -> None:
+        network = network if isinstance(network, Network) else Network.load(network)
+        self._inner = _native.SnnSimulation(network._inner, device, partitions)
+
+    @classmethod
+    def load(cls, path: Path, *, device: str = "auto") -> "Simulation":
+        """Goes on from a checkpoint, on any device."""
+        simulation = cls.__new__(cls)
+        simulation._inner = _native.SnnSimulation.load(path, device)
+        return simulation
+
+    def save(self, path: Path) -> None:
+        """Writes a checkpoint."""
+        self._inner.save(path)
+
+    def write_json(self, path: Path) -> None:
+        """Writes the recording and the present state, as ``quadriga snn run -o OUT.json`` does."""
+        self._inner.write_json(path)
+
+    @property
+    def steps(self) -> int:
+        """The number of steps taken."""
+        return self._inner.steps()
+
+    @property
+    def device(self) -> str:
+        """Where it runs."""
+        return self._inner.device()
+
+    @property
+    def layout(self) -> Layout:
+        """How it lies on that device."""
+        return Layout(*self._inner.summary())
+
+    def run(self, steps: int | None = None, *, progress: Progress = False) -> None:
+        """Takes ``steps`` steps, or the network's. Ctrl-C stops it between two, with nothing lost."""
+        if steps is None and not (steps := self._inner.planned_steps()):
+            raise ValueError("give a number of steps: the network has none")
+        self._inner.run(steps, progress)
+
+    def step(self) -> None:
+        """Takes one step."""
+        self._inner.run(1, False)
+
+    def recording(self) -> Recording:
+        """A copy of what has been recorded since the start, or since ``take_recording``."""
+        return Recording(self._inner.recording(False))
+
+    def take_recording(self) -> Recording:
+        """Gives up the recording, and starts an empty one."""
+        return Recording(self._inner.recording(True))
+
+    def fired(self, name: str) -> NDArray[np.uint32]:
+        """The indices of a population or handler that spiked in the last step, ascending."""
+        return self._inner.fired(name)
+
+    def send(self, input: str, channels: Array) -> None:
+        """Makes channels of an input spike in the next step, beside those that it has for that step."""
+        self._inner.send(input, indices("channels", channels))
+
+    def set_input(
+        self, name: str, spikes: Iterable[Array] = (), *, images: Images | None = None, start: int = 0
+    ) -> None:
+        """Replaces an input, as ``Network.add_input`` gives one. ``start`` counts from the next step."""
+        self._inner.set_input(*plain_input(name, self._inner.input_size(name), spikes, images, start))
+
+    def network(self) -> Network:
+        """The description, with the present state of every neuron and synapse."""
+        return Network._of(self._inner.network())
+
+    def neurons(self, population: str, field: str) -> NDArray[Any]:
+        """A field's present value for each neuron."""
+        return self._inner.neuron_values(population, field)
+
+    def synapses(self, projection: str, field: str = "weight") -> NDArray[Any]:
+        """A field's present value for each synapse, in the order of ``pairs``."""
+        return self._inner.synapse_values(projection, field)
+
+    def pairs(self, projection: str) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+        """Each synapse's index in its source, and each one's index in its target."""
+        return self._inner.pairs(projection)
+
+    def set_neurons(self, population: str, **fields: Values) -> None:
+        """Sets fields of a population. The next step sees them."""
+        for field, values in plain_fields(fields).items():
+            self._inner.set_neuron_values(population, field, values)
+
+    def set_synapses(self, projection: str, **fields: Values) -> None:
+        """Sets fields of a projection, other than ``delay`` and ``output_type``."""
+        for field, values in plain_fields(fields).items():
+            self._inner.set_synapse_values(projection, field, values)
+
+    def set_learning(self, on: bool, projection: str | None = None) -> None:
+        """Unlocks or locks one projection, or all."""
+        self._inner.set_learning(on, projection)
+
+    def mismatch(self, other: "Simulation") -> str | None:
+        """The first place where its recording or state differs from another's of the same network."""
+        return None if other is self else self._inner.mismatch(other._inner)
+
+    def __getstate__(self) -> tuple[bytes, str]:
+        # Whoever unpickles it may have another GPU, or none.
+        return self._inner.pickle(), "cpu" if self.device == "cpu" else "auto"
+
+    def __setstate__(self, state: tuple[bytes, str]) -> None:
+        self._inner = _native.SnnSimulation.unpickle(*state)
+
+    def __repr__(self) -> str:
+        return f"<Simulation: {self.layout.synapses:,} synapses on {self.device}, at step {self.steps:,}>"
+
+
+def run(
+    network: Network | Path, steps: int | None = None, *, device: str = "auto", progress: Progress = False
+) -> Recording:
+    """Builds a network, runs it for ``steps`` steps or its own number, and returns the recording."""
+    simulation = Simulation(network, device=device)
+    simulation.run(steps, progress=progress)
+    return simulation.take_recording()

@@ -1,0 +1,183 @@
+//! Single operations on borrowed tensors.
+
+use pyo3::prelude::*;
+use quadriga_sbs::{
+    Backward, Draw, Dynamics, Engine, Layer, Negative, Rule, Start, State, Tensor, Update, Window,
+};
+
+use super::{Labels, SpikesInput};
+use crate::arrays::{Input, Output, Space, slice};
+use crate::convert::{Object, choice, from_plain, shaped};
+use crate::devices::Idle;
+use crate::error::{Error, Result};
+
+/// The seed, the epoch, the layer's number and the first image's index.
+type Key = (u64, u32, u32, u32);
+
+fn draw((seed, epoch, layer, first_image): Key) -> Draw {
+    Draw { seed, epoch, layer, first_image }
+}
+
+fn run(space: &Space, job: impl FnOnce(&mut Engine) -> quadriga_sbs::Result<()> + Send) -> Result<()> {
+    static ENGINES: Idle<Engine> = Idle::new();
+    space.run(|device| ENGINES.with(device, || Ok(Engine::new(device)?), |engine| Ok(job(engine)?)))
+}
+
+fn four_axes(name: &str, input: &Input<f32>) -> Result<[usize; 4]> {
+    let shape = input.shape();
+    shape
+        .try_into()
+        .map_err(|_| Error::value(format_args!("{name} has the shape {shape:?}, but needs four axes")))
+}
+
+fn optional<'py>(lent: Option<Object<'py>>) -> Result<Option<Input<'py, f32>>> {
+    lent.as_ref().map(Input::new).transpose()
+}
+
+/// `h` and `scale` are fresh copies of a carried state, each as the array and what lends it.
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+pub fn sbs_update<'py>(
+    space: &Object<'py>,
+    weights: &Object<'py>,
+    spikes: &Object<'py>,
+    eps_t: &Object<'py>,
+    eps_xy: Option<Object<'py>>,
+    h_init: Option<Object<'py>>,
+    h: Option<(Object<'py>, Object<'py>)>,
+    scale: Option<(Object<'py>, Object<'py>)>,
+    options: (f32, String, bool),
+) -> Result<(Object<'py>, Option<Object<'py>>)> {
+    let (space, (forgetting, negative, wants_scale)) = (&Space::new(space)?, options);
+    let (weights, spikes, eps_t) = (Input::new(weights)?, SpikesInput::new(spikes)?, Input::new(eps_t)?);
+    let (eps_xy, h_init) = (optional(eps_xy)?, optional(h_init)?);
+    let update = Update {
+        eps_xy: eps_xy.as_ref().map(|input| input.tensor(space)).transpose()?,
+        forgetting,
+        negative: choice("negative", &negative, &[("skip", Negative::Skip), ("end", Negative::End)])?,
+        start: match (&h, &h_init) {
+            (Some(_), _) => Start::Carried,
+            (None, Some(h_init)) => Start::From(h_init.tensor(space)?),
+            (None, None) => Start::Uniform,
+        },
+        ..Update::new(weights.tensor(space)?, spikes.spikes(space)?, eps_t.tensor(space)?)
+    };
+    let shape @ [images, _, rows, columns] = update.output_shape()?;
+    let output = |given: Option<(Object<'py>, Object<'py>)>, shape: &[usize]| match given {
+        Some((array, lent)) => Output::new(array, &lent),
+        None => space.empty(shape),
+    };
+    let mut h = output(h, &shape)?;
+    let mut scale = wants_scale.then(|| output(scale, &[images, rows, columns])).transpose()?;
+    let state =
+        State { h: h.tensor(space)?, scale: scale.as_mut().map(|scale| scale.tensor(space)).transpose()? };
+    run(space, |engine| engine.update(&update, state))?;
+    Ok((h.array, scale.map(|scale| scale.array)))
+}
+
+#[pyfunction]
+pub fn sbs_forward<'py>(
+    space: &Object<'py>,
+    layer: &Object<'py>,
+    input: &Object<'py>,
+    weights: &Object<'py>,
+    key: Key,
+) -> Result<Object<'py>> {
+    let (space, layer): (_, Layer) = (&Space::new(space)?, from_plain("layer", layer)?);
+    let (input, weights) = (Input::new(input)?, Input::new(weights)?);
+    let mut h = space.empty(&layer.output_shape(four_axes("input", &input)?)?)?;
+    let (input, weights, target) = (input.tensor(space)?, weights.tensor(space)?, h.tensor(space)?);
+    run(space, |engine| engine.forward(&layer, &input, &weights, draw(key), target))?;
+    Ok(h.array)
+}
+
+/// `tensors` are the input, the weights, `h` and its gradient. Gives those `wanted` of the first two's gradients.
+#[pyfunction]
+pub fn sbs_backward<'py>(
+    space: &Object<'py>,
+    layer: &Object<'py>,
+    tensors: [Object<'py>; 4],
+    is_local: bool,
+    labels: Option<Labels<'py>>,
+    wanted: [bool; 2],
+) -> Result<[Option<Object<'py>>; 2]> {
+    let (space, layer): (_, Layer) = (&Space::new(space)?, from_plain("layer", layer)?);
+    let [input, weights, h, grad_h] = tensors.each_ref().map(Input::<f32>::new);
+    let (input, weights, h, grad_h) = (input?, weights?, h?, grad_h?);
+    let pass = Backward {
+        input: input.tensor(space)?,
+        weights: weights.tensor(space)?,
+        h: h.tensor(space)?,
+        grad_h: grad_h.tensor(space)?,
+        rule: match (is_local, labels.as_ref().map(slice).transpose()?) {
+            (false, _) => Rule::Backprop,
+            (true, None) => Rule::Local,
+            (true, Some(labels)) => Rule::LocalWithLabels(Tensor::host(labels, &[labels.len()])),
+        },
+    };
+    let mut of_input = wanted[0].then(|| space.empty(input.shape())).transpose()?;
+    let mut of_weights = wanted[1].then(|| space.empty(weights.shape())).transpose()?;
+    let first = of_input.as_mut().map(|output| output.tensor(space)).transpose()?;
+    let second = of_weights.as_mut().map(|output| output.tensor(space)).transpose()?;
+    run(space, |engine| engine.backward(&layer, &pass, first, second))?;
+    Ok([of_input, of_weights].map(|output| output.map(|output| output.array)))
+}
+
+#[pyfunction]
+pub fn sbs_unfold<'py>(
+    space: &Object<'py>,
+    window: &Object<'py>,
+    input: &Object<'py>,
+) -> Result<Object<'py>> {
+    let (space, window): (_, Window) = (&Space::new(space)?, from_plain("window", window)?);
+    let input = Input::new(input)?;
+    let [images, channels, rows, columns] = four_axes("input", &input)?;
+    let [rows, columns] = window.output_size([rows, columns])?;
+    let mut patches = space.empty(&[images, channels.saturating_mul(window.taps()), rows, columns])?;
+    let (input, target) = (input.tensor(space)?, patches.tensor(space)?);
+    run(space, |engine| engine.unfold(&window, &input, target))?;
+    Ok(patches.array)
+}
+
+#[pyfunction]
+pub fn sbs_draw_spikes<'py>(
+    space: &Object<'py>,
+    layer: &Object<'py>,
+    input: &Object<'py>,
+    key: Key,
+) -> Result<Object<'py>> {
+    let (space, layer): (_, Layer) = (&Space::new(space)?, from_plain("layer", layer)?);
+    let Dynamics::Spiking(spiking) = layer.dynamics else {
+        return Err(Error::value("the layer has no spikes"));
+    };
+    let input = Input::new(input)?;
+    let [images, _, rows, columns] = layer.output_shape(four_axes("input", &input)?)?;
+    let mut spikes = space.empty(&[images, spiking.spikes, rows, columns])?;
+    let (input, target) = (input.tensor(space)?, spikes.tensor(space)?);
+    run(space, |engine| engine.draw_spikes(&layer, &input, draw(key), target))?;
+    Ok(spikes.array)
+}
+
+#[pyfunction]
+pub fn sbs_spikes_from_uniforms<'py>(
+    space: &Object<'py>,
+    patches: &Object<'py>,
+    uniform: &Object<'py>,
+) -> Result<Object<'py>> {
+    let (space, patches, uniform) = (&Space::new(space)?, Input::new(patches)?, Input::new(uniform)?);
+    let mut spikes = space.empty(uniform.shape())?;
+    let (patches, uniform, target) = (patches.tensor(space)?, uniform.tensor(space)?, spikes.tensor(space)?);
+    run(space, |engine| engine.spikes_from_uniforms(&patches, &uniform, target))?;
+    Ok(spikes.array)
+}
+
+/// Random weights from a range and a seed, or else those of SbS pooling.
+#[pyfunction]
+pub fn sbs_weights<'py>(layer: &Object<'py>, random: Option<([f32; 2], u64)>) -> Result<Object<'py>> {
+    let (py, layer): (_, Layer) = (layer.py(), from_plain("layer", layer)?);
+    let weights = match random {
+        Some((range, seed)) => layer.random_weights(range, seed, 0),
+        None => layer.pooling_weights(),
+    };
+    shaped(py, weights?, &layer.weights_shape())
+}

@@ -1,0 +1,209 @@
+//! A whole stream, from files, memory or a ring to any outputs.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use quadriga_common::{Progress, check_not_an_input};
+use quadriga_spectrometer::input::{Band, Clock, Header, LiveRing, Options, Recording};
+use quadriga_spectrometer::output::{self, Description, Encoding, Output, Summary};
+use quadriga_spectrometer::ring::{End, Key, Writer};
+use quadriga_spectrometer::{Config, Levels, Record, Sink, Spectrometer, run_recording, run_ring};
+
+use super::stream::push_blocks;
+use super::{Bytes, Kept, open, settings, totals};
+use crate::arrays::slice;
+use crate::convert::{Object, array, shaped};
+use crate::error::{Error, Result};
+use crate::work::Watch;
+
+/// The keys of the dictionary that describes a run. Python gives one source.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Job {
+    files: Vec<PathBuf>,
+    ring: Option<String>,
+    /// That of bytes in memory.
+    header: Vec<u8>,
+    output_file: Option<PathBuf>,
+    output_ring: Option<String>,
+    levels: Option<(f64, f64)>,
+    v2019: bool,
+    diode_kelvin: Option<f64>,
+    keep_records: bool,
+    on_record: Option<Py<PyAny>>,
+    device: String,
+}
+
+enum Source<'a> {
+    Files(Recording),
+    Ring(Box<LiveRing>),
+    Memory(&'a [u8]),
+}
+
+/// Hands each record to Python.
+struct Callback<'a> {
+    function: &'a Py<PyAny>,
+    config: Config,
+    watch: &'a Watch,
+}
+
+impl Output for Callback<'_> {
+    fn write(&mut self, record: &Record<'_>) -> quadriga_spectrometer::Result<()> {
+        let kept = Kept { spectra: record.spectra.to_vec(), counts: vec![record.counts] };
+        self.watch.call(|py| {
+            let input = settings::describe_input(py, &self.config)?;
+            self.function.call1(py, (input, kept.into_arrays(py, &self.config)?)).map(drop)
+        });
+        Ok(())
+    }
+}
+
+struct Finished {
+    header: Header,
+    device: String,
+    totals: [u64; 6],
+    summary: Summary,
+    kept: Kept,
+    files: Vec<PathBuf>,
+    end: End,
+    leftover_bytes: usize,
+}
+
+impl Source<'_> {
+    /// Gives how the stream ended, and the bytes left over.
+    fn pump(
+        self,
+        spectrometer: &mut Spectrometer,
+        outputs: &mut [&mut dyn Output],
+        progress: Progress,
+    ) -> Result<(End, usize)> {
+        let ending = match self {
+            Self::Files(mut recording) => run_recording(&mut recording, spectrometer, outputs, progress)?,
+            // A ring learns of a cancellation from its stop flag.
+            Self::Ring(mut ring) => run_ring(&mut ring, spectrometer, outputs, |pace| {
+                _ = progress.report("records", pace.totals.records, 0)
+            })?,
+            Self::Memory(bytes) => {
+                let (usable, rest) = bytes.split_at(spectrometer.config().usable_bytes(bytes.len()));
+                let sink: &mut Sink = &mut |record| outputs.iter_mut().try_for_each(|to| to.write(&record));
+                push_blocks(spectrometer, usable, sink, progress)?;
+                spectrometer.finish(sink)?;
+                return Ok((End::Finished, rest.len()));
+            }
+        };
+        Ok((ending.end, ending.leftover_bytes))
+    }
+}
+
+impl Job {
+    fn check_outputs(&self) -> Result<()> {
+        if let (Some(input), Some(output)) = (&self.ring, &self.output_ring)
+            && input.parse::<Key>()? == output.parse()?
+        {
+            return Err(Error::value(format_args!("ring {input} cannot be both the input and the output")));
+        }
+        Ok(self.output_file.iter().try_for_each(|path| check_not_an_input(path, &self.files))?)
+    }
+
+    fn run(
+        &self,
+        bytes: Option<&[u8]>,
+        mut options: Options,
+        watch: &Watch,
+        progress: Progress,
+    ) -> Result<Finished> {
+        self.check_outputs()?;
+        let device = open(&self.device, options.fft_length)?;
+        let writer = self.output_ring.as_ref().map(|key| Writer::open(key.parse()?, watch.stop.clone()));
+        let writer = writer.transpose()?;
+        let (header, source) = match (bytes, &self.ring) {
+            (Some(bytes), _) => (Header::new("the data", &self.header), Source::Memory(bytes)),
+            (None, Some(key)) => {
+                let mut ring = LiveRing::open(key.parse()?, watch.stop.clone())?;
+                if *options.block_bytes.get_or_insert(ring.block_bytes()) != ring.block_bytes() {
+                    let cause = format!("block_bytes is not the {} of ring {key}", ring.block_bytes());
+                    return Err(Error::value(cause));
+                }
+                ring.register(&device);
+                (ring.header()?, Source::Ring(Box::new(ring)))
+            }
+            (None, None) => {
+                let recording = Recording::open(&self.files)?;
+                (recording.header().clone(), Source::Files(recording))
+            }
+        };
+        let config = options.resolve(&header)?;
+        let levels = self.levels.map(|(input, output)| Levels::new(input, output)).transpose()?;
+        let encoding = Encoding { levels, v2019: self.v2019 };
+        let description =
+            Description { header: &header, config: &config, encoding, diode_kelvin: self.diode_kelvin };
+        description.check()?;
+        let mut spectrometer = Spectrometer::new(config, &device)?;
+        let mut output = match (writer, &self.output_file) {
+            (Some(writer), _) => Some(output::to_ring(writer, description)?),
+            (None, Some(path)) => Some(output::create(path, description)?),
+            (None, None) => None,
+        };
+
+        let (mut summary, mut kept) = (Summary::new(&config), Kept::default());
+        let mut callback = self.on_record.as_ref().map(|function| Callback { function, config, watch });
+        let mut outputs: Vec<&mut dyn Output> = vec![&mut summary];
+        outputs.extend(output.as_deref_mut().map(|output| output as &mut dyn Output));
+        outputs.extend(self.keep_records.then_some(&mut kept as &mut dyn Output));
+        outputs.extend(callback.as_mut().map(|callback| callback as &mut dyn Output));
+        let (end, leftover_bytes) = source.pump(&mut spectrometer, &mut outputs, progress)?;
+        let files = output.map(Output::finish).transpose()?.unwrap_or_default();
+        let (device, totals) = (device.to_string(), totals(&spectrometer));
+        Ok(Finished { header, device, totals, summary, kept, files, end, leftover_bytes })
+    }
+}
+
+#[pyfunction]
+pub fn spectrometer_run<'py>(
+    job: Job,
+    data: Option<Bytes<'py>>,
+    options: &Object<'py>,
+    progress: &Object<'py>,
+) -> Result<Bound<'py, PyDict>> {
+    let (py, options, watch) = (options.py(), settings::options(options)?, Watch::new(progress)?);
+    let (bytes, blocks) =
+        (data.as_ref().map(slice).transpose()?, job.ring.is_some() || job.output_ring.is_some());
+    let Finished { header, device, totals, summary, kept, files, end, leftover_bytes } =
+        watch.run(py, blocks, |progress| job.run(bytes, options, &watch, progress))?;
+
+    let (config, waterfall) = (summary.config(), summary.waterfall());
+    let means = (0..config.powers()).flat_map(|power| [0, 1].map(|gate| summary.mean(power, gate))).flatten();
+    let band = Band::new(&header, config).ok();
+    let frequencies =
+        band.map(|band| (0..config.channels()).map(move |channel| band.frequency(channel as f64)));
+    let clock = Clock::new(&header, config).ok();
+    let rows = [waterfall.values.len() / waterfall.columns.max(1), waterfall.columns];
+
+    let found = PyDict::new(py);
+    found.set_item("input", settings::describe_input(py, config)?)?;
+    found.set_item("records", kept.into_arrays(py, config)?)?;
+    found.set_item("totals", totals)?;
+    found.set_item("mean", shaped(py, means.collect(), &[config.powers(), 2, config.channels()])?)?;
+    found.set_item("first_channel", summary.first_channel())?;
+    found.set_item("waterfall", shaped(py, waterfall.values, &rows)?)?;
+    found.set_item("frequencies", frequencies.map(|mhz| array(py, mhz.collect())))?;
+    found.set_item("record_seconds", clock.map(|clock| clock.record_seconds))?;
+    found.set_item("start_mjd", clock.and_then(|clock| clock.start_mjd(&header, config).ok()))?;
+    found.set_item("header", header.to_bytes())?;
+    found.set_item("device", device)?;
+    found.set_item("files", files)?;
+    found.set_item("writer_died", end == End::WriterDied)?;
+    found.set_item("leftover_bytes", leftover_bytes)?;
+    Ok(found)
+}
+
+#[pyfunction]
+pub fn spectrometer_temperature<'py>(
+    diode_kelvin: f64,
+    off: numpy::PyReadonlyArrayDyn<'py, f64>,
+    on: numpy::PyReadonlyArrayDyn<'py, f64>,
+) -> Result<Object<'py>> {
+    let powers = slice(&off)?.iter().zip(slice(&on)?);
+    Ok(array(off.py(), powers.map(|(&off, &on)| output::system_temperature(diode_kelvin, off, on)).collect()))
+}
