@@ -1,6 +1,6 @@
 //! Output files that appear whole or not at all.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ enum Staging {
     Temporary(TempPath),
     /// Kept if the file is dropped unfinished.
     Partial(PathBuf),
-    /// A device or a pipe, which renaming would replace.
+    /// A device, a pipe or an open descriptor, which renaming would replace.
     Direct,
 }
 
@@ -44,14 +44,17 @@ impl OutputFile {
 
     /// A file that grows as `NAME.partial`, and stays so unless it is finished. One that an earlier
     /// run left may be the only copy of its records, so it moves to `NAME.partial.1`, `.2` and on.
+    /// One that another run is still writing is an error.
     pub fn streamed(path: &Path) -> Result<Self, FileError> {
         Self::open(path, |target| {
             let partial = target.with_added_extension("partial");
-            if fs::metadata(&partial).is_ok_and(|earlier| earlier.is_file() && earlier.len() > 0) {
+            let mut file = claim(&partial)?;
+            if file.metadata()?.len() > 0 {
                 let mut names = (1u32..).map(|number| partial.with_added_extension(number.to_string()));
                 fs::rename(&partial, names.find(|name| !name.exists()).unwrap_or_default())?;
+                file = claim(&partial)?;
             }
-            Ok((File::create(&partial)?, Staging::Partial(partial)))
+            Ok((file, Staging::Partial(partial)))
         })
     }
 
@@ -66,9 +69,11 @@ impl OutputFile {
         path: &Path,
         stage: impl FnOnce(&Path) -> io::Result<(File, Staging)>,
     ) -> Result<Self, FileError> {
-        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let target = follow_links(path);
         let opened = match fs::metadata(path) {
-            Ok(found) if !found.is_file() => File::create(path).map(|file| (file, Staging::Direct)),
+            Ok(found) if !found.is_file() || is_descriptor(&target) => {
+                File::options().append(true).open(path).map(|file| (file, Staging::Direct))
+            }
             Ok(found) => stage(&target)
                 .and_then(|staged| staged.0.set_permissions(found.permissions()).map(|()| staged)),
             Err(_) => stage(&target),
@@ -111,6 +116,32 @@ impl OutputFile {
         });
         done.map_err(FileError::writing(&path))
     }
+}
+
+/// Opens `path` and locks it, unless another run holds the lock.
+fn claim(path: &Path) -> io::Result<File> {
+    let file = File::options().write(true).create(true).truncate(false).open(path)?;
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            Err(io::Error::other(format!("another run is writing {}", path.display())))
+        }
+        // Some cluster file systems have no locks.
+        Ok(()) | Err(TryLockError::Error(_)) => Ok(file),
+    }
+}
+
+/// Whether `path` names something that is open already, as `/dev/stdout` does.
+fn is_descriptor(path: &Path) -> bool {
+    path.starts_with("/proc") || path.starts_with("/dev/fd")
+}
+
+/// Where a link leads, even if nothing is there yet.
+fn follow_links(path: &Path) -> PathBuf {
+    const MOST_LINKS: usize = 40;
+    let next = |path: &PathBuf| {
+        Some(path.parent()?.join(fs::read_link(path).ok().filter(|_| !is_descriptor(path))?))
+    };
+    std::iter::successors(Some(path.to_owned()), next).take(MOST_LINKS).last().unwrap_or_default()
 }
 
 impl Write for OutputFile {
@@ -218,9 +249,31 @@ mod tests {
     fn a_link_is_written_through() {
         let folder = tempfile::tempdir().unwrap();
         let (real, link) = (folder.path().join("real"), folder.path().join("link"));
-        fs::write(&real, "old").unwrap();
-        std::os::unix::fs::symlink(&real, &link).unwrap();
-        write_file(&link, |file| file.write_all(b"new")).unwrap();
-        assert!(link.is_symlink() && fs::read(real).unwrap() == b"new");
+        std::os::unix::fs::symlink("real", &link).unwrap();
+        for text in ["first", "second"] {
+            write_file(&link, |file| file.write_all(text.as_bytes())).unwrap();
+            assert!(link.is_symlink() && fs::read_to_string(&real).unwrap() == text);
+        }
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn an_open_descriptor_is_appended_to() {
+        let mut log = tempfile::NamedTempFile::new().unwrap();
+        log.write_all(b"earlier ").unwrap();
+        let path = format!("/dev/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&log));
+        write_file(path.as_ref(), |file| file.write_all(b"later")).unwrap();
+        assert_eq!(fs::read(log.path()).unwrap(), b"earlier later");
+    }
+
+    #[test]
+    fn two_runs_cannot_stream_to_one_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out");
+        let mut first = OutputFile::streamed(&path).unwrap();
+        first.write_all(b"first").and_then(|()| first.flush()).unwrap();
+        assert!(OutputFile::streamed(&path).err().unwrap().to_string().contains("another run"));
+        first.finish().unwrap();
+        assert_eq!(listing(folder.path()), [("out".into(), "first".into())]);
     }
 }

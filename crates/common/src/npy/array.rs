@@ -32,10 +32,10 @@ macro_rules! elements {
         }
 
         impl Data {
-            /// `len` zeros of NumPy's `kind` and `size`.
+            /// `len` zeros of NumPy's `kind` and `size`, if there is such a type and the memory.
             pub(super) fn zeros(kind: char, size: usize, len: usize) -> Option<Self> {
                 $(if (kind, size) == ($kind, size_of::<$type>()) {
-                    return Some(Self::$variant(vec![0 as $type; len]));
+                    return bytemuck::try_zeroed_vec(len).ok().map(Self::$variant);
                 })*
                 None
             }

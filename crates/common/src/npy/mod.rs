@@ -6,7 +6,7 @@
 mod array;
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 pub use array::{Array, ConversionError, Data, Element, unravel};
@@ -65,7 +65,8 @@ pub fn read_from(mut reader: impl Read, max_bytes: u64) -> Result<Array, String>
     let room = max_bytes.saturating_sub(header_bytes as u64) / size as u64;
     let len = shape.iter().try_fold(1usize, |len, &axis| len.checked_mul(axis));
     let len = len.filter(|&len| len as u64 <= room).ok_or_else(cut_off)?;
-    let mut data = Data::zeros(kind, size, len).ok_or_else(unsupported)?;
+    let mut data =
+        Data::zeros(kind, size, len).ok_or_else(|| format!("its shape {shape:?} does not fit in memory"))?;
     reader.read_exact(data.bytes_mut()).map_err(|error| match error.kind() {
         io::ErrorKind::UnexpectedEof => cut_off(),
         _ => error.to_string(),
@@ -170,7 +171,10 @@ pub struct NpzWriter {
 impl NpzWriter {
     /// Starts the file.
     pub fn create(path: &Path) -> Result<Self, FileError> {
-        Ok(Self { path: path.to_owned(), archive: ZipWriter::new(OutputFile::create(path)?) })
+        let mut file = OutputFile::create(path)?;
+        // An archive goes back to fill in sizes, which a pipe does not allow.
+        file.stream_position().map_err(FileError::writing(path))?;
+        Ok(Self { path: path.to_owned(), archive: ZipWriter::new(file) })
     }
 
     /// Adds C-order `values` under `name`. Panics if `shape` does not fit.
