@@ -129,6 +129,9 @@ pub fn build(shell: &Shell, workspace: &Metadata, only: &[String], check: bool) 
                 let scratch = workspace.target_directory.join("kernels").join(name.replace('/', "-"));
                 ptxas::assemble(shell, &text, scratch.as_std_path())
                     .with_context(|| format!("assembling {name}"))?;
+                if check {
+                    ptxas::assemble_for_oldest(shell, scratch.as_std_path())?;
+                }
             }
             settle(kernels.out.join(format!("{module}.ptx")), Some(&text))?;
         }

@@ -10,6 +10,12 @@ pub fn is_installed(shell: &Shell) -> bool {
     cmd!(shell, "ptxas --version").read().is_ok()
 }
 
+/// Assembles what [`assemble`] left for Turing too, the oldest GPU that current toolkits know.
+pub fn assemble_for_oldest(shell: &Shell, scratch: &Path) -> Result<()> {
+    let (source, cubin) = (scratch.with_extension("ptx"), scratch.with_extension("sm_75"));
+    Ok(cmd!(shell, "ptxas -O0 -arch=sm_75 {source} -o {cubin}").quiet().run()?)
+}
+
 /// Prints each kernel's registers and spills on an H100. Leaves `scratch`.cubin for `nvdisasm`.
 pub fn assemble(shell: &Shell, ptx: &str, scratch: &Path) -> Result<()> {
     let (source, cubin) = (scratch.with_extension("ptx"), scratch.with_extension("cubin"));

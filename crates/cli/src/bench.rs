@@ -95,7 +95,7 @@ pub fn run(Command { mut prefixes, list }: Command, session: &Session) -> Result
     }
 
     let device = session.device()?;
-    let (mut rows, mut lines, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut rows, mut failures) = (Vec::new(), Vec::new());
     for (done, Workload { name, unit, measure }) in workloads.iter().enumerate() {
         let measured = session.with_progress(|progress| {
             progress.report(name, done as u64, workloads.len() as u64)?;
@@ -106,9 +106,10 @@ pub fn run(Command { mut prefixes, list }: Command, session: &Session) -> Result
                 let decimals = (3.0 - value.log10().floor()).clamp(0.0, 9.0) as usize;
                 let line = format!("{name:44} {device:8} {value:>10.decimals$} {unit}");
                 if session.is_json() {
-                    session.note(&line);
+                    session.note(line);
+                } else {
+                    session.print(line)?;
                 }
-                lines.push(line);
                 rows.push(
                     json!({ "name": name, "device": device.to_string(), "value": value, "unit": unit }),
                 );
@@ -116,6 +117,8 @@ pub fn run(Command { mut prefixes, list }: Command, session: &Session) -> Result
             Err(failure) => failures.push(format!("{name}: {failure}")),
         }
     }
-    session.report(json!(rows), lines.join("\n"))?;
+    if session.is_json() {
+        session.report(json!(rows), "")?;
+    }
     if failures.is_empty() { Ok(()) } else { Err(Failure::running(failures.join("\n"))) }
 }

@@ -107,7 +107,7 @@ fn run(Arguments { command, options }: Arguments) -> Result<()> {
 }
 
 /// Runs a command line, the program's name first. Gives the exit status: 0, 2 for bad input, or 1
-/// for a failure while running.
+/// for a failure while running. Call it once in a process: it sets up the threads and the signals.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     // If standard error is gone, the status is all that is left to give.
     match Arguments::try_parse_from(arguments).map(run) {

@@ -39,6 +39,11 @@ pub struct Session {
     interrupted: Arc<AtomicBool>,
 }
 
+fn write_line(line: impl Display) -> Result<()> {
+    writeln!(io::stdout(), "{line}")
+        .map_err(|error| Failure::running(format!("cannot write to standard output: {error}")))
+}
+
 impl Session {
     pub fn new(options: Options) -> Result<Self> {
         if let Some(threads) = options.threads {
@@ -100,12 +105,12 @@ impl Session {
 
     /// Prints the command's result, once: `json` under `--json`, and otherwise `summary`.
     pub fn report(&self, json: serde_json::Value, summary: impl Display) -> Result<()> {
-        let printed = match self.options {
-            Options { json: true, .. } => writeln!(io::stdout(), "{json}"),
-            Options { quiet: true, .. } => Ok(()),
-            _ => writeln!(io::stdout(), "{summary}"),
-        };
-        printed.map_err(|error| Failure::running(format!("cannot write to standard output: {error}")))
+        if self.options.json { write_line(json) } else { self.print(summary) }
+    }
+
+    /// Prints a line of a result that is not JSON.
+    pub fn print(&self, line: impl Display) -> Result<()> {
+        if self.options.quiet { Ok(()) } else { write_line(line) }
     }
 
     /// From now on a first Ctrl-C or SIGTERM cancels through [`Self::with_progress`] and sets the

@@ -49,8 +49,9 @@ impl Gpu {
     /// all work that is given the view has finished. Their owner's earlier writes must have
     /// finished, or be on the stream that does that work.
     pub unsafe fn borrow<T: Pod>(&self, address: u64, len: usize) -> Result<View<'_, T>> {
-        if !address.is_multiple_of(align_of::<T>() as u64) {
-            return Err(Error::Misaligned { address, alignment: align_of::<T>() });
+        let alignment = simt::width::<T>();
+        if !address.is_multiple_of(alignment as u64) {
+            return Err(Error::Misaligned { address, alignment });
         }
         let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
         if bytes > 0

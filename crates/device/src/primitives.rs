@@ -37,8 +37,8 @@ mod sealed {
 /// Keys, each with a value.
 pub type Pairs<'a> = (ViewMut<'a, u64>, ViewMut<'a, u32>);
 
-/// The scratch memory of the primitives, about half a megabyte. Use it on one stream at a time.
-/// No call allocates or waits for the GPU.
+/// The scratch memory of the primitives, about half a megabyte. Calls that overlap on two streams
+/// give unspecified values. No call allocates or waits for the GPU.
 pub struct Primitives {
     max_blocks: u32,
     /// The total, then a sum for each block.

@@ -73,7 +73,8 @@ fn scan_in_place<T: Summand>(data: PtrMut<T>, len: usize, sums: Ptr<T>, total: P
 #[inline(always)]
 fn compact(flags: Ptr<u8>, len: usize, sums: Ptr<u32>, total: PtrMut<u32>, indices: PtrMut<u32>) {
     let keep = |i: usize, flag: u32, before: u32| {
-        if flag != 0 {
+        // The bound matters only if another stream changes the flags or the sums meanwhile.
+        if flag != 0 && (before as usize) < len {
             indices.store(before as usize, i as u32);
         }
     };

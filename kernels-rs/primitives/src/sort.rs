@@ -99,7 +99,8 @@ fn scatter(
         block::sync();
         for at in block::stride(filled as u32) {
             let key = tile_keys.load(at);
-            let output = shifts.load(digit(key)).wrapping_add(at) as usize;
+            // The bound matters only if another stream changes the keys or the table meanwhile.
+            let output = (shifts.load(digit(key)).wrapping_add(at) as usize).min(len - 1);
             sorted_keys.store(output, key);
             sorted_values.store(output, tile_values.load(at));
         }

@@ -34,6 +34,6 @@ pub(crate) enum Shuffle {
 }
 
 /// Bytes per instruction when moving a `T`, which is also the alignment that its address needs.
-pub(crate) const fn width<T>() -> usize {
+pub const fn width<T>() -> usize {
     1 << (size_of::<T>() | 16).trailing_zeros()
 }

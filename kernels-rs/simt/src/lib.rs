@@ -55,6 +55,7 @@ use host as backend;
 #[cfg(target_arch = "nvptx64")]
 use ptx as backend;
 
+pub use access::width;
 pub use atomic::{Atomic, AtomicInteger};
 pub use bytemuck::Pod;
 pub use global::{Ptr, PtrMut};

@@ -1,7 +1,7 @@
-//! Finds races in shared memory, whatever order the threads happened to run in.
+//! Finds races in shared memory, even if the threads happened to run in a harmless order.
 //!
 //! Each warp has a vector clock, which barriers advance and join. Each 32-bit word remembers its
-//! last write and its last read. An access races with one of those if another thread made it, their
+//! last write and its last two readers. An access races with one of those if another thread made it, their
 //! bytes overlap, one of them writes, not both are atomic, and no barrier lies between them.
 
 use crate::warp;
@@ -21,8 +21,8 @@ struct Access {
 
 pub(crate) struct Races {
     clocks: Vec<Clock>,
-    /// The last write and the last read of each word.
-    words: Vec<[Access; 2]>,
+    /// Each word's last write, its last read, and the last read by another thread than that.
+    words: Vec<[Access; 3]>,
 }
 
 impl Races {
@@ -55,12 +55,15 @@ impl Races {
         let bytes = ((1 << len.min(4)) - 1) << (offset % 4);
         let access = Access { epoch: clock[warp_of(thread)] + 1, thread: thread as u16, bytes, atomic };
         for word in &mut self.words[offset / 4..(offset + len).div_ceil(4)] {
-            for earlier in &word[..1 + usize::from(write)] {
+            for earlier in &word[..if write { 3 } else { 1 }] {
                 let other = u32::from(earlier.thread);
                 let unordered = other != thread && earlier.epoch > clock[warp_of(other)];
                 if unordered && earlier.bytes & bytes != 0 && !(atomic && earlier.atomic) {
                     return Some(other);
                 }
+            }
+            if !write && word[1].thread != access.thread {
+                word[2] = word[1];
             }
             word[usize::from(!write)] = access;
         }
