@@ -42,6 +42,21 @@ fn a_run_resumed_from_a_checkpoint_writes_the_same_file() {
     sandbox.refuses("snn run state --steps 5", &["at step 77"]);
     sandbox.run("snn run state -o resumed.json --checkpoint state");
     assert_eq!(sandbox.read("resumed.json"), sandbox.read("whole.json"));
+    sandbox.run("snn convert state trained.json");
+    let learned = &read_json(&sandbox, "whole.json")["synapses"]["x_to_a"]["last_spike_step"];
+    assert_eq!(&read_json(&sandbox, "trained.json")["projections"][0]["params"]["last_spike_step"], learned);
+}
+
+#[test]
+fn a_run_that_diverges_says_so_and_keeps_its_spikes() {
+    let sandbox = Sandbox::new();
+    let params = json!({ "potential": 2, "dynamic_threshold": 1e-300, "threshold_decay": 1e100, "potential_decay": 1 });
+    let population = json!({ "name": "n", "model": "blifat", "size": 1, "params": params });
+    sandbox.write("net.json", json!({ "steps": 2e1, "populations": [population] }).to_string());
+    let output = sandbox.command("snn run net.json -o out.csv --checkpoint state").output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("dynamic_threshold of neuron 0 is inf"));
+    assert_eq!(sandbox.read("out.csv"), b"population,neuron,step,time_ms\nn,0,0,0.0\n");
 }
 
 #[test]
@@ -103,7 +118,13 @@ fn bad_input_names_the_file_and_the_cause() {
     sandbox.write("net.json", good);
     sandbox.refuses("snn run missing.json", &["missing.json"]);
     sandbox.refuses("snn run net.json -o out.txt", &[".json, .csv or .npz"]);
-    sandbox.refuses("snn run net.json -o ./net.json", &["replace the input"]);
+    sandbox.refuses("snn run net.json -o ./net.json", &["replace an input"]);
+    sandbox.write("spikes.csv", "0,1\n");
+    sandbox.refuses("snn run net.json --input x=spikes.csv -o spikes.csv", &["replace an input"]);
+    sandbox
+        .write("text.json", relay("n", json!({ "name": "x", "size": 2, "text": { "file": "spikes.csv" } })));
+    sandbox.refuses("snn run text.json --checkpoint spikes.csv", &["replace an input"]);
+    sandbox.refuses("snn run net.json -o out.json --checkpoint ./out.json", &["two outputs"]);
     sandbox.refuses("snn run net.json --verify --device cpu", &["needs a GPU"]);
 }
 

@@ -18,7 +18,7 @@ fn a_network_runs_alike_as_a_file_as_a_folder_and_as_a_file_again() {
     let sandbox = Sandbox::new();
     sandbox.write("net.json", network().to_string());
     assert_eq!(sandbox.json("snn convert net.json saved")["run_settings_left_out"], json!(["steps"]));
-    sandbox.refuses("snn convert net.json ./net.json", &["replace the input"]);
+    sandbox.refuses("snn convert net.json ./net.json", &["replace an input"]);
     sandbox.run("snn convert saved/config.json back.json");
     for input in ["net.json", "saved", "saved/network", "back.json"] {
         sandbox.run(&format!("snn run {input} --steps 6 -o out.json"));

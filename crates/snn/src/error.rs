@@ -29,6 +29,9 @@ pub enum Error {
     /// The blocks of a launch lost each other. The simulation's state is lost with them.
     #[error("the GPU's blocks stopped hearing from each other")]
     Stalled,
+    /// Some neuron's state is no longer a finite number.
+    #[error("the run diverged: {0}")]
+    Diverged(String),
     /// The CPU's threads cannot be started.
     #[error("cannot start threads: {0}")]
     Threads(String),

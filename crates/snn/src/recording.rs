@@ -70,6 +70,12 @@ enum Type {
 }
 
 impl Trace {
+    /// The memory that it would take in `steps` more.
+    pub(crate) fn bytes_in(&self, steps: u64) -> f64 {
+        (steps / u64::from(self.every)) as f64
+            * (8 + 4 * self.neurons.len() * self.ty.words() as usize) as f64
+    }
+
     /// The samples: for each of `steps`, a value for each of `neurons`.
     pub fn values(&self) -> Column {
         let bits = |words: &[u32]| words.iter().rev().fold(0, |bits, &word| bits << 32 | u64::from(word));

@@ -1,7 +1,7 @@
 //! Winner-take-all and union handlers.
 //!
-//! A handler hears its sources as a population would, through entries of delay 1 that count
-//! spikes in a cell for each index. A random order of its candidates then picks the winners.
+//! A handler hears its sources as a population would, through entries of delay 1 that flag
+//! a cell of the mail ring for each index. A random order of its candidates then picks the winners.
 
 use simt::rng::philox;
 
@@ -33,16 +33,16 @@ record! {
 }
 
 impl Contest {
-    /// Empties its cells in `slot`, and passes the source number of each winner to `emit`.
+    /// Empties its cells for `step`, and passes the source number of each winner to `emit`.
     #[inline(always)]
     pub fn decide<H: Memory, C: Memory>(
         &self,
         partition: &Partition<H, C>,
         team: &impl Team,
-        (slot, step): (u32, u64),
+        step: u64,
         mut emit: impl FnMut(u32),
     ) {
-        let cells = partition.hot.skip(slot * partition.layout.slot_words + self.cell);
+        let cells = partition.hot.skip(partition.layout.mail(step, self.cell));
         let spiking = |from, to| count(team, from, to, |index| cells.get(index) != 0);
         let spikes = spiking(self.from, self.to);
         if spikes == 0 {

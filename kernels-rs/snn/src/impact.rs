@@ -20,7 +20,7 @@ const OFFSET_MASK: u32 = (1 << OFFSET_BITS) - 1;
 pub const ADD: u32 = 0;
 /// Add the payload, an `f32`, to a 64-bit sum.
 pub const ADD_WIDE: u32 = 1 << OFFSET_BITS;
-/// Leave the payload, a weight with its bits inverted, in an empty mailbox.
+/// Leave the payload in the mail ring: a weight with its bits inverted, or 1 for a flag.
 pub const POST: u32 = 2 << OFFSET_BITS;
 /// Note the step in the cold arena, at the payload.
 pub const STAMP: u32 = 3 << OFFSET_BITS;
@@ -47,16 +47,20 @@ pub fn payload(place: u32, weight: f32, scale: f32) -> u32 {
     }
 }
 
-/// The weight in a mailbox that is not empty.
-#[inline(always)]
-pub fn posted_weight(mail: u32) -> f32 {
-    f32::from_bits(!mail)
-}
-
 /// The offset in the ring of `cell`, `delay` steps on.
 #[inline(always)]
 pub fn delayed(layout: &Layout, cell: u32, delay: u32) -> u32 {
     wrapped(delay, layout.slots) * layout.slot_words + cell
+}
+
+/// The place that does `action` at `cell`, `delay` steps on, in whichever ring that action is for.
+pub fn place(layout: &Layout, action: u32, cell: u32, delay: u32) -> u32 {
+    action
+        | if action == POST {
+            delay % layout.mail_slots * layout.mail_words + cell
+        } else {
+            delayed(layout, cell, delay)
+        }
 }
 
 /// A partition's memory.
@@ -77,16 +81,16 @@ impl<H: Memory, C: Memory> Partition<'_, H, C> {
         self.hot.record(self.layout.ring_words)
     }
 
-    /// Carries out an entry that ends in the ring, of a spike whose slot is `slot`.
+    /// Carries out an entry that ends in a ring, of a spike in `step`, whose slot is `slot`.
     #[inline(always)]
-    pub fn land<T: Tier>(&self, Entry { place, payload }: Entry, slot: u32) {
+    pub fn land<T: Tier>(&self, Entry { place, payload }: Entry, slot: u32, step: u64) {
         let at = |offset| wrapped(slot * self.layout.slot_words + offset, self.layout.ring_words);
         if !T::ALL || place < ADD_WIDE {
             self.hot.fetch_add(at(place), payload);
         } else if place < POST {
             self.hot.add_long(at(place & OFFSET_MASK), round_to_i64(f32::from_bits(payload)) as u64);
         } else {
-            self.hot.or(at(place & OFFSET_MASK), payload);
+            self.hot.or(self.layout.mail(step, place & OFFSET_MASK), payload);
         }
     }
 
@@ -94,7 +98,7 @@ impl<H: Memory, C: Memory> Partition<'_, H, C> {
     #[inline(always)]
     pub fn apply<T: Tier>(&self, entry: Entry, slot: u32, step: u64) {
         if !T::LEARNS || entry.place < STAMP {
-            self.land::<T>(entry, slot);
+            self.land::<T>(entry, slot, step);
         } else if T::ALL && entry.place < MARK_DUE {
             self.cold.set_long(entry.payload, step + 1);
         } else {
@@ -152,14 +156,20 @@ impl Shape {
 
     /// Empties its mailboxes in order, and passes each weight to `block`.
     #[inline(always)]
-    pub fn take_blocking<M: Model>(&self, cells: impl Memory, lane: u32, mut block: impl FnMut(f32)) {
-        if takes::<M>(OutputType::Blocking) && self.blocked != NONE && cells.take(self.blocked + lane) != 0 {
-            for mailbox in 1..self.mailboxes + 1 {
-                let mail = cells.take(self.blocked + mailbox * TILE + lane);
-                if mail != 0 {
-                    block(posted_weight(mail));
+    pub fn take_blocking(&self, mail: impl Memory, lane: u32, mut block: impl FnMut(f32)) {
+        if mail.take(lane) != 0 {
+            for row in 1..self.mail_step / TILE {
+                let posted = mail.take(row * TILE + lane);
+                if posted != 0 {
+                    block(f32::from_bits(!posted));
                 }
             }
         }
+    }
+
+    /// Whether blocking synapses end on it.
+    #[inline(always)]
+    pub fn has_mail<M: Model>(&self) -> bool {
+        takes::<M>(OutputType::Blocking) && self.mail_step != 0
     }
 }

@@ -5,14 +5,16 @@
 //! way, so partitions exchange nothing but spikes. It has two arenas of words:
 //!
 //! - *hot*, which the GPU keeps in shared memory if it fits: the delay ring from word 0, then the
-//!   [`Header`], the tables below and the tiles' state;
+//!   [`Header`], the mail ring, the tables below and the tiles' state;
 //! - *cold*: what plastic synapses remember.
 //!
 //! The ring has a *slot* for each step of the longest delay. A slot has *cells*: for each tile, a
-//! row for each kind of impact that its population receives.
+//! row for each kind of impact that its population receives. Blocking synapses and handlers need
+//! many cells and usually few slots, so theirs are in a ring of their own, the *mail* ring.
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::memory::TILE;
 use crate::record;
 use crate::record::Record;
 use crate::tier::Tier;
@@ -34,6 +36,10 @@ pub struct Layout {
     pub slot_words: u32,
     /// The words in the ring, and so the address of the [`Header`].
     pub ring_words: u32,
+    /// The slots in the mail ring, a power of two.
+    pub mail_slots: u32,
+    /// The words in one of them.
+    pub mail_words: u32,
     /// Steps between exchanges: no spike arrives sooner.
     pub window: u32,
     /// Steps between samples of state, or 0.
@@ -58,6 +64,19 @@ impl Layout {
     #[inline(always)]
     pub fn has(&self, flag: u32) -> bool {
         self.flags & flag != 0
+    }
+
+    /// The address of the mail ring's slot for `step`, or with an `offset` of a place after its start.
+    #[inline(always)]
+    pub fn mail(&self, step: u64, offset: u32) -> u32 {
+        let slot = step as u32 & (self.mail_slots - 1);
+        self.ring_words + TILE + wrapped(slot * self.mail_words + offset, self.mail_slots * self.mail_words)
+    }
+
+    /// The address after the mail ring. The [`Header`] has the row before it.
+    pub fn mail_end(&self) -> u32 {
+        const { assert!(Header::WORDS <= TILE) };
+        self.ring_words + TILE + self.mail_slots * self.mail_words
     }
 
     /// The slot `ahead` steps after `slot`, for `ahead` up to the number of slots.
@@ -233,6 +252,8 @@ record! {
         tiles: u32,
         /// In the cold arena, the first neuron's [`Incoming`](crate::plasticity::Incoming).
         incoming: u32,
+        /// The first tile's first cell in the mail ring.
+        mail: u32,
     }
 
     /// The sum of one output type's impacts, in fixed point.
@@ -275,10 +296,9 @@ record! {
         dopamine: Sum,
         /// The row that counts forcing impacts, or [`NONE`].
         forced: u32,
-        /// The row that counts blocking impacts, or [`NONE`]. The mailboxes follow it.
-        blocked: u32,
-        /// Rows with a cell for each blocking synapse of a neuron, in the order of their impacts.
-        mailboxes: u32,
+        /// A tile's cells in the mail ring, if any: a row that says who has mail, then rows with a
+        /// *mailbox* for each blocking synapse of a neuron, in the order of their impacts.
+        mail_step: u32,
         /// Whether trace synapses end on it.
         traced: bool,
         /// The random key.
@@ -338,6 +358,7 @@ impl Run {
             cell: self.cell + shape.extent.cell_step,
             index: self.index + shape.extent.index_step,
             tiles: self.tiles - 1,
+            mail: self.mail + shape.mail_step,
             incoming: self.incoming + shape.extent.fill * crate::plasticity::Incoming::WORDS,
             ..self
         }

@@ -11,6 +11,9 @@ use crate::record::{MAX_WORDS, Record, Sink, Source};
 /// A long starts on a multiple of two words and a quad on a multiple of four.
 #[allow(missing_docs)]
 pub trait Memory: Copy {
+    /// Whether it is a block's shared memory.
+    const IS_SHARED: bool = false;
+
     /// The memory from word `at` on.
     fn skip(self, at: u32) -> Self;
     fn get(self, at: u32) -> u32;
@@ -111,6 +114,8 @@ macro_rules! device_memory {
 }
 device_memory! {
     Shared {
+        const IS_SHARED: bool = true;
+
         #[inline(always)]
         fn take(self, at: u32) -> u32 {
             let value = self.load(at);

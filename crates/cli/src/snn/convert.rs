@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use quadriga_snn::{Network, Semantics, sonata};
+use quadriga_snn::{Checkpoint, Network, Semantics, sonata};
 use serde_json::json;
 
 use crate::{Failure, Result, Session};
 
 #[derive(Args)]
 pub struct Command {
-    /// A JSON network file, or a SONATA folder that KNP saved
+    /// A JSON network file, a checkpoint, or a SONATA folder that KNP saved
     #[arg(value_name = "IN")]
     input: PathBuf,
     /// A network file if its name ends in .json, and otherwise a SONATA folder
@@ -35,10 +35,15 @@ fn run_settings(network: &Network) -> Vec<&'static str> {
 }
 
 pub fn run(Command { input, output, lossy }: Command, session: &Session) -> Result<()> {
-    let network = Network::load(&input)?;
-    if output.is_file() && output.canonicalize().ok() == input.canonicalize().ok() {
-        return Err(Failure::bad_input("the output would replace the input").in_file(&output));
-    }
+    let network = if Checkpoint::is_file(&input) {
+        session.note(
+            "taking the checkpoint's network and state, without its step, impacts in flight or recording",
+        );
+        Checkpoint::load(&input)?.network().clone()
+    } else {
+        Network::load(&input)?
+    };
+    quadriga_common::check_not_an_input(&output, network.files().iter().chain([&input]))?;
     let in_input = |error| Failure::from(error).in_file(&input);
     let (mut losses, mut settings) = (Vec::new(), Vec::new());
     if output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {

@@ -4,11 +4,9 @@ use std::path::Path;
 
 use quadriga_common::read_text;
 use quadriga_snn::Network;
-use quadriga_snn::network::{Input, MAX_SOURCES, TextForm};
+use quadriga_snn::network::{Input, MAX_SOURCES, MAX_TEXT, TextForm};
 
 use crate::{Failure, Result};
-
-const MAX_TEXT: u64 = 1 << 32;
 
 /// Replaces an input's spikes with those of `[NAME=]FILE`, and gives the steps that they span.
 /// `may_grow` is for inputs whose true size is unknown.

@@ -1,11 +1,12 @@
 //! `quadriga snn run`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
-use quadriga_common::OutputFile;
+use quadriga_common::{OutputFile, check_not_an_input};
 use quadriga_device::{Device, DeviceChoice, Gpu};
 use quadriga_snn::{Checkpoint, Comparison, Error, Network, Semantics, Simulation, sonata};
 use serde_json::{Map, json};
@@ -125,27 +126,35 @@ impl Start {
     }
 }
 
-fn check_outputs(command: &Command) -> Result<()> {
-    let input = command.file.canonicalize().ok();
-    let is_input = |path: &Path| input.is_some() && path.canonicalize().ok() == input;
+/// Refuses outputs that cannot be written, or would replace an input or each other.
+fn check_outputs(command: &Command, network: &Network) -> Result<()> {
+    // An argument of `--input` is a file, or has one after a name and `=`.
+    let fed = command.input.iter().flat_map(|argument| {
+        let starts = argument.match_indices('=').map(|(at, _)| at + 1).chain([0]);
+        starts.map(|start| Path::new(&argument[start..]))
+    });
+    let inputs: Vec<_> = fed.chain(network.files().iter().map(PathBuf::as_path)).collect();
     let results = command.output.iter().map(|output| (&output.path, false));
-    // Only a checkpoint may take the place of a checkpoint.
-    for (path, may_replace) in
-        results.chain(command.checkpoint.iter().map(|path| (path, Checkpoint::is_file(path))))
-    {
-        if is_input(path) && !may_replace {
-            return Err(Failure::bad_input("the output would replace the input").in_file(path));
+    let mut taken = HashSet::new();
+    for (path, is_checkpoint) in results.chain(command.checkpoint.iter().map(|path| (path, true))) {
+        check_not_an_input(path, &inputs)?;
+        // Only a checkpoint may take the place of a checkpoint.
+        if !(is_checkpoint && Checkpoint::is_file(path)) {
+            check_not_an_input(path, [&command.file])?;
         }
         OutputFile::check(path)?;
+        if !taken.insert(std::path::absolute(path).ok()) {
+            return Err(Failure::bad_input("two outputs have this name").in_file(path));
+        }
     }
     Ok(())
 }
 
 pub fn run(command: Command, session: &Session) -> Result<()> {
-    check_outputs(&command)?;
     let in_file = |error: Error| Failure::from(error).in_file(&command.file);
     let start = Start::read(&command)?;
     let (network, taken) = start.position();
+    check_outputs(&command, network)?;
     network.check().map_err(in_file)?;
     let until = command.steps.unwrap_or(network.steps);
     let Some(steps) = until.checked_sub(taken) else {
@@ -171,12 +180,21 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
     }
     let outcome = session.with_progress(|progress| simulation.run_with(steps, progress));
     let ran = began.elapsed().as_secs_f64() - built;
-    if let (Some(path), Ok(()) | Err(Error::Cancelled(_))) = (&command.checkpoint, &outcome) {
-        let unsavable = |error| Failure::running(format!("cannot save a checkpoint: {error}"));
-        simulation.checkpoint().map_err(unsavable)?.save(path)?;
-        session.note(format_args!("saved step {} in {}", simulation.steps(), path.display()));
+    // What fails from here on is told only after the results are safe.
+    let saved = match (&command.checkpoint, &outcome) {
+        (Some(path), Ok(()) | Err(Error::Cancelled(_))) => {
+            simulation.checkpoint().and_then(|mut checkpoint| {
+                checkpoint.extend_to(until);
+                checkpoint.save(path)?;
+                session.note(format_args!("saved step {} in {}", simulation.steps(), path.display()));
+                Ok(())
+            })
+        }
+        _ => Ok(()),
+    };
+    if let Err(error) = outcome {
+        return Err(in_file(saved.err().unwrap_or(error)));
     }
-    outcome.map_err(in_file)?;
     let comparison = twin.map(|twin| verify(twin, &simulation, steps, session)).transpose()?;
 
     for Output { path, write } in &command.output {
@@ -187,6 +205,8 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
         let title = if name.is_empty() { command.file.display().to_string() } else { name.clone() };
         super::plot::raster(simulation.recording(), &title).save(plot)?;
     }
+    saved?;
+    simulation.check_finite()?;
     report(&simulation, (steps, built, ran), comparison, session)
 }
 

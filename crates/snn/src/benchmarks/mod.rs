@@ -34,6 +34,8 @@ pub fn coba(seed: u64) -> Network {
             .add_population(name, "lif_conductance", size)
             .set("resting_potential", -60.0)
             .set("drive", 20.0)
+            .set("excitatory_reversal", 0.0)
+            .set("inhibitory_reversal", -80.0)
             .set("threshold", -50.0)
             .set("reset_potential", -60.0)
             .set("refractory_period", 5.0)

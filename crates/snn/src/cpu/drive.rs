@@ -5,6 +5,7 @@ use quadriga_snn_kernels::layout::{Clock, Header, Layout, padded};
 use quadriga_snn_kernels::memory::{Host, TILE};
 use quadriga_snn_kernels::record::Record;
 use quadriga_snn_kernels::tier::Full;
+use simt::math::round_to_i64;
 
 const LANES: usize = TILE as usize;
 
@@ -20,7 +21,7 @@ pub fn drive(layout: &Layout, hot: &mut [u32], header: &Header, clock: &Clock, s
                 *random = feed.random(quad as u32, step);
             }
             let random = &random[..feed.quads as usize];
-            if feed.odds_step != 0 || feed.wide {
+            if feed.odds_step != 0 {
                 for (quad, &random) in (0..).zip(random) {
                     feed.add::<Full>(Host::new(hot), quad, slot_start, random);
                 }
@@ -29,10 +30,19 @@ pub fn drive(layout: &Layout, hot: &mut [u32], header: &Header, clock: &Clock, s
             // The CPU's tiles are full, and a cell past a population's end is never read as a neuron's.
             for (tile, words) in (0..).zip(random.as_flattened().as_chunks::<LANES>().0) {
                 let (odds, events) = events(hot, feed.odds, words);
-                let cells =
-                    &mut hot[(slot_start + feed.cell + tile * feed.extent.cell_step) as usize..][..LANES];
-                for (cell, events) in cells.iter_mut().zip(&events) {
-                    *cell = cell.wrapping_add(odds.payload.wrapping_mul(*events));
+                let cells = &mut hot[(slot_start + feed.cell + tile * feed.extent.cell_step) as usize..];
+                if feed.wide {
+                    let (weight, rows) =
+                        (round_to_i64(f32::from_bits(odds.payload)), &mut cells[..2 * LANES]);
+                    let mut sums: [i64; LANES] = bytemuck::pod_read_unaligned(bytemuck::cast_slice(rows));
+                    for (sum, &events) in sums.iter_mut().zip(&events) {
+                        *sum = sum.wrapping_add(weight.wrapping_mul(events.into()));
+                    }
+                    rows.copy_from_slice(bytemuck::cast_slice(&sums));
+                } else {
+                    for (cell, &events) in cells[..LANES].iter_mut().zip(&events) {
+                        *cell = cell.wrapping_add(odds.payload.wrapping_mul(events));
+                    }
                 }
             }
         }

@@ -148,17 +148,21 @@ impl Update<'_> {
     #[inline(always)]
     fn tiles<M: Model>(self, shape: &Shape, constants: &mut impl Constants<M::Constants>) {
         let Self { layout, hot, mut run, clock, steps, spikes, learners } = self;
-        let (ring, rest) = hot.split_at_mut(layout.ring_words as usize);
+        let (ring, rest) = hot.split_at_mut(layout.mail_end() as usize);
         let mut sums = [Taken { narrow: [0; LANES], wide: [M::Real::default(); LANES] }; 4];
         while run.tiles > 0 {
-            let tile = &mut rest[(run.state - layout.ring_words) as usize..][..shape.state_step as usize];
+            let tile = &mut rest[(run.state - layout.mail_end()) as usize..][..shape.state_step as usize];
             let (state, own) = tile.split_at_mut(M::State::WORDS as usize * LANES);
             constants.enter(own);
             let present = u32::MAX >> (TILE - shape.extent.neurons_from(run.index));
             for offset in 0..steps {
+                if shape.has_mail::<M>() {
+                    let mail = layout.mail(clock.step() + u64::from(offset), run.mail);
+                    take_mail::<M>(shape, &mut ring[mail as usize..], state);
+                }
                 let cells = &mut ring
                     [(layout.slot_after(clock.slot, offset) * layout.slot_words + run.cell) as usize..];
-                let forced = take_all::<M>(shape, cells, state, &mut sums);
+                let forced = take_all::<M>(shape, cells, &mut sums);
                 let (step, knp) = (clock.step() + u64::from(offset), layout.has(Layout::KNP));
                 let context = Context { step, knp, key: shape.key, index: run.index };
                 let (spiked, eager) = advance::<M>(state, constants, (shape, &sums, forced), context);
@@ -177,27 +181,25 @@ impl Update<'_> {
     }
 }
 
-/// Empties a tile's cells: sums into `sums`, blocking into the state. Gives the lanes that are forced.
+/// Hands a tile's blocking impacts to its neurons.
 #[inline(always)]
-fn take_all<M: Model>(
-    shape: &Shape,
-    cells: &mut [u32],
-    state: &mut [u32],
-    sums: &mut [Taken<M::Real>; 4],
-) -> u32 {
+fn take_mail<M: Model>(shape: &Shape, mail: &mut [u32], state: &mut [u32]) {
+    for lane in set_bits(not_zero(&mail[..LANES]).into()) {
+        let mut column = Lane(&mut *state, lane as usize);
+        let mut neuron = M::State::read(&column, 0);
+        shape.take_blocking(Host::new(mail), lane, |weight| M::block(&mut neuron, weight));
+        neuron.write(&mut column, 0);
+    }
+}
+
+/// Empties a tile's cells into `sums`. Gives the lanes that are forced.
+#[inline(always)]
+fn take_all<M: Model>(shape: &Shape, cells: &mut [u32], sums: &mut [Taken<M::Real>; 4]) -> u32 {
     let [excitatory, inhibitory, conductance, dopamine] = sums;
     take::<M>(OutputType::Excitatory, &shape.excitatory, cells, excitatory);
     take::<M>(OutputType::InhibitoryCurrent, &shape.inhibitory, cells, inhibitory);
     take::<M>(OutputType::InhibitoryConductance, &shape.conductance, cells, conductance);
     take::<M>(OutputType::Dopamine, &shape.dopamine, cells, dopamine);
-    if quadriga_snn_kernels::impact::takes::<M>(OutputType::Blocking) && shape.blocked != NONE {
-        for lane in set_bits(not_zero(&cells[shape.blocked as usize..][..LANES]).into()) {
-            let mut column = Lane(&mut *state, lane as usize);
-            let mut neuron = M::State::read(&column, 0);
-            shape.take_blocking::<M>(Host::new(cells), lane, |weight| M::block(&mut neuron, weight));
-            neuron.write(&mut column, 0);
-        }
-    }
     if !M::LEARNS || shape.forced == NONE {
         return 0;
     }
@@ -217,7 +219,7 @@ fn not_zero(row: &[u32]) -> u32 {
 }
 
 #[inline(always)]
-fn take<M: Model>(output: OutputType, sum: &Sum, cells: &mut [u32], into: &mut Taken<impl Real>) {
+fn take<M: Model>(output: OutputType, sum: &Sum, cells: &mut [u32], into: &mut Taken<M::Real>) {
     if !quadriga_snn_kernels::impact::takes::<M>(output) || sum.unit == 0.0 {
         return;
     }

@@ -4,11 +4,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use quadriga_snn_kernels::generate::row;
 use quadriga_snn_kernels::handler::Contest;
-use quadriga_snn_kernels::impact::{ADD_WIDE, Entry, Partition};
-use quadriga_snn_kernels::layout::{Clock, Header, Layout, Run, Shape, Spike};
+use quadriga_snn_kernels::impact::{ADD_WIDE, Entry, POST, Partition};
+use quadriga_snn_kernels::layout::{Clock, Layout, Run, Spike};
 use quadriga_snn_kernels::memory::{Host, Memory};
 use quadriga_snn_kernels::models::dispatch;
-use quadriga_snn_kernels::plasticity::{self, Incoming, additive, trace};
+use quadriga_snn_kernels::plasticity::{self, additive, trace};
 use quadriga_snn_kernels::record::Record;
 use quadriga_snn_kernels::team::Alone;
 use quadriga_snn_kernels::tier::{Full, Lean};
@@ -101,7 +101,7 @@ impl Worker<'_> {
                 for i in 0..header.contests.len {
                     let contest: Contest = own.hot.record(header.contests.address::<Contest>(i));
                     let emit = |source| spikes.push(Spike::new(source, now.done));
-                    contest.decide(&own, &Alone, (now.slot, now.step()), emit);
+                    contest.decide(&own, &Alone, now.step(), emit);
                 }
                 for learner in learners.drain(..) {
                     vectorised(
@@ -124,10 +124,13 @@ impl Worker<'_> {
                 spikes.extend(&batch.inputs[from..to]);
             }
             let own = self.own();
-            deliver(&own, rows, &spikes, &clock);
+            vectorised(
+                #[inline(always)]
+                || deliver(&own, rows, &spikes, &clock),
+            );
             spikes.clear();
-            if layout.has(Layout::ADDITIVE) {
-                add_up(&own, &header, &rows, &clock);
+            for i in (0..header.runs.len).take_while(|_| layout.has(Layout::ADDITIVE)) {
+                additive::learn(&own, &rows, &Alone, header.runs.address::<Run>(i), &clock);
             }
             for probe in (0..header.probes.len).take_while(|_| now.samples != clock.samples) {
                 let [address, place] = [0, 1].map(|word| own.cold.get(header.probes.at + 2 * probe + word));
@@ -139,7 +142,7 @@ impl Worker<'_> {
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn deliver(general: &Own, rows: OwnRows, spikes: &[Spike], clock: &Clock) {
     // A copy, which the compiler can keep in registers past the stores to the ring.
     let layout = *general.layout;
@@ -160,6 +163,8 @@ fn deliver(general: &Own, rows: OwnRows, spikes: &[Spike], clock: &Clock) {
                 let entry = Entry { place: place.load(Relaxed), payload: payload.load(Relaxed) };
                 if entry.place < ADD_WIDE {
                     own.apply::<Lean>(entry, slot, step);
+                } else if entry.place < POST {
+                    own.land::<Full>(entry, slot, step);
                 } else {
                     apply_rare(general, entry, slot, step);
                 }
@@ -173,19 +178,4 @@ fn deliver(general: &Own, rows: OwnRows, spikes: &[Spike], clock: &Clock) {
 #[inline(never)]
 fn apply_rare(own: &Own, entry: Entry, slot: u32, step: u64) {
     own.apply::<Full>(entry, slot, step)
-}
-
-fn add_up(own: &Own, header: &Header, rows: &OwnRows, clock: &Clock) {
-    let next_slot = own.hot.skip(own.layout.slot_after(clock.slot, 1) * own.layout.slot_words);
-    for i in 0..header.runs.len {
-        let mut run: Run = own.hot.record(header.runs.address::<Run>(i));
-        let shape: Shape = own.hot.record(run.shape);
-        while run.tiles > 0 && shape.additive_rows > 0 {
-            for lane in 0..shape.extent.neurons_from(run.index) {
-                let neuron = (&shape, run.incoming + lane * Incoming::WORDS);
-                additive::learn((own.cold, rows), neuron, (next_slot.skip(run.cell), lane), clock.step());
-            }
-            run = run.next(&shape);
-        }
-    }
 }

@@ -61,6 +61,8 @@ pub struct Cuda {
     samples: Buffer<u32>,
     group_shifts: [u32; 2],
     epoch: u32,
+    /// Whether a launch stalled, which leaves the arenas at no one step.
+    stalled: bool,
     batch: Option<Batch>,
 }
 
@@ -120,9 +122,14 @@ impl Cuda {
             group_shifts: [usual_row.div_ceil(3).clamp(1, 32), (2 * usual_row).max(32)]
                 .map(|group| group.next_power_of_two().ilog2().min(plan.threads.trailing_zeros())),
             epoch: FIRST_EPOCH,
+            stalled: false,
             batch: None,
             stream,
         })
+    }
+
+    fn check_whole(&self) -> Result<()> {
+        if self.stalled { Err(Error::Stalled) } else { Ok(()) }
     }
 
     fn arenas(&self, kind: Kind) -> &Arenas {
@@ -156,6 +163,13 @@ fn reserve<T: Pod>(buffer: &mut Buffer<T>, len: usize) -> Result<()> {
 
 impl Engine for Cuda {
     fn start(&mut self, batch: Batch) -> Result<()> {
+        self.check_whole()?;
+        // Long before the windows' numbers could wrap, and an old word pass for a new one.
+        if self.epoch > u32::MAX / 2 {
+            self.stream.fill_bytes(&mut self.notices, 0)?;
+            self.stream.fill_bytes(&mut self.outboxes, 0)?;
+            self.epoch = FIRST_EPOCH;
+        }
         let inputs = [&batch.input_starts[..], bytemuck::cast_slice(&batch.inputs)].concat();
         if !inputs.is_empty() {
             reserve(&mut self.inputs, inputs.len())?;
@@ -200,9 +214,8 @@ impl Engine for Cuda {
         let batch = self.batch.take().expect("a batch was started");
         let mut log = self.stream.download(self.results.slice(..OUTCOME + FIRST_SPIKES))?;
         let outcome: Outcome = bytemuck::cast_slice(&log[..OUTCOME])[0];
-        if outcome.stalled != 0 {
-            return Err(Error::Stalled);
-        }
+        self.stalled = outcome.stalled != 0;
+        self.check_whole()?;
         self.epoch = outcome.epoch;
         log.drain(..OUTCOME);
         log.resize(outcome.logged as usize, 0);
@@ -217,6 +230,7 @@ impl Engine for Cuda {
     }
 
     fn read(&self, kind: Kind, partition: usize, range: Range<u32>) -> Result<Cow<'_, [u32]>> {
+        self.check_whole()?;
         let arenas = self.arenas(kind);
         Ok(self
             .stream

@@ -40,6 +40,8 @@ pub struct ModelInfo {
     pub(crate) id: u32,
     pub(crate) lean: bool,
     pub(crate) lag: u32,
+    /// Whether it takes its impacts as `f64`.
+    pub(crate) in_f64: bool,
     pub(crate) state_words: u32,
     pub(crate) constants: Vec<Slot>,
     pub(crate) prepare: fn(&Words, &Setting) -> Result<Words, Invalid>,
@@ -74,6 +76,7 @@ impl Visitor for Describe {
             id: self.0,
             lean: is_lean::<M>(),
             lag: M::LAG,
+            in_f64: size_of::<M::Real>() == 8,
             state_words: M::State::WORDS,
             constants: slots_of::<M::Constants>(),
             prepare: |parameters, setting| {

@@ -1,13 +1,13 @@
 //! The JSON network file.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use quadriga_common::{npy, read_text, write_file};
 use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Network, TextFile, projection_name};
+use super::{FieldType, Network, TextFile, Values, projection_name};
 use crate::error::ensure;
 use crate::{Error, Result};
 
@@ -17,7 +17,7 @@ pub const SCHEMA: &str = "quadriga-snn/1";
 const CASE_SCHEMA: &str = "snn-case/1";
 
 /// The most bytes in a network file or a text file of spikes.
-const MAX_TEXT: u64 = 1 << 32;
+pub const MAX_TEXT: u64 = 1 << 32;
 
 /// Reads either known schema, and writes ours.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,6 +45,14 @@ pub(super) struct Ignored;
 impl<'de> Deserialize<'de> for Ignored {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         IgnoredAny::deserialize(deserializer).map(|_| Self)
+    }
+}
+
+/// A count, also as a script that divides a time by `dt` writes it: `2000.0` or `2e3`.
+pub(super) fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    match Values::deserialize(deserializer)? {
+        Values::Shared(number) => number.bits(FieldType::U64).map_err(de::Error::custom),
+        _ => Err(de::Error::custom("expected a whole number")),
     }
 }
 
@@ -79,6 +87,11 @@ impl Network {
         Ok(network)
     }
 
+    /// The files of spikes and images that [`Self::load`] read for it.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
     /// The text of its network file.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("all keys are strings")
@@ -103,7 +116,7 @@ impl Network {
                         format!("{}: give spikes or text, not both", input.place()),
                     ));
                 }
-                let file = folder.join(file);
+                let file = network.files.push_mut(folder.join(file)).clone();
                 input.parse(&read_text(&file, MAX_TEXT)?, form).map_err(|error| Error::file(&file, error))?;
             }
             let (place, size) = (input.place(), input.size as usize);
@@ -113,7 +126,7 @@ impl Network {
                 if !images.pixels.is_empty() {
                     return Err(Error::file(path, format!("{place}: give pixels or a file, not both")));
                 }
-                let file = folder.join(file);
+                let file = network.files.push_mut(folder.join(file)).clone();
                 let array = npy::read(&file)?;
                 let pixels = |shape: &[usize]| shape.iter().product::<usize>();
                 if pixels(&array.shape) != size && array.shape.get(1..).map(pixels) != Some(size) {

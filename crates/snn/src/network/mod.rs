@@ -19,7 +19,7 @@ pub use check::{MAX_DELAY, MAX_SOURCES};
 pub use column::{Column, Number};
 pub use connector::Connector;
 pub use fields::{Field, ModelInfo, SPIKE_TIME_FIELDS};
-pub use file::SCHEMA;
+pub use file::{MAX_TEXT, SCHEMA};
 pub use input::{Images, Input, TextFile, TextForm};
 pub use quadriga_snn_kernels::model::OutputType;
 pub use quadriga_snn_kernels::record::FieldType;
@@ -48,6 +48,7 @@ pub struct Network {
     /// The length of a step in ms. KNP's models and all delays count steps, and ignore it.
     pub dt: f64,
     /// How many steps a run of the file takes.
+    #[serde(deserialize_with = "file::whole")]
     pub steps: u64,
     /// The step before which every projection is locked.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,6 +72,8 @@ pub struct Network {
     expected: file::Ignored,
     #[serde(skip)]
     lookup: lookup::Lookup,
+    #[serde(skip)]
+    files: Vec<std::path::PathBuf>,
 }
 
 /// Whether KNP's faults are corrected.
@@ -257,6 +260,7 @@ impl Default for Network {
             record: Record::default(),
             expected: file::Ignored,
             lookup: lookup::Lookup::default(),
+            files: Vec::new(),
         }
     }
 }

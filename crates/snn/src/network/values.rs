@@ -81,8 +81,8 @@ impl Distribution {
                 let min = min.map_or(mean - reach, |min| min.max(mean - reach));
                 let max = max.map_or(mean + reach, |max| max.min(mean + reach));
                 let below = |x: f64| libm::erf((x - mean) / (sd * std::f64::consts::SQRT_2)) / 2.0;
-                if min > max || below(max) - below(min) < 1e-3 {
-                    return Err("min and max leave less than a thousandth of the distribution".into());
+                if min > max || below(max) - below(min) < 0.01 {
+                    return Err("min and max leave less than a hundredth of the distribution".into());
                 }
                 (Sampler::NORMAL, mean, sd, min, max)
             }

@@ -2,7 +2,7 @@
 
 use quadriga_snn_kernels::drive::{Feed, Odds, QUAD, THRESHOLDS};
 use quadriga_snn_kernels::handler::Contest;
-use quadriga_snn_kernels::impact::{ADD, ADD_WIDE, delayed, payload};
+use quadriga_snn_kernels::impact::{ADD, ADD_WIDE, POST, payload, place};
 use quadriga_snn_kernels::memory::TILE;
 
 use super::entries::Entries;
@@ -82,6 +82,11 @@ impl Background {
     /// Whether all its neurons have one table.
     pub fn is_shared(&self) -> bool {
         self.rate.iter().chain([&self.weight]).all(|values| matches!(values, Resolved::Shared(_)))
+    }
+
+    /// Its weight, if there is one for all.
+    pub fn shared_weight(&self) -> Option<f32> {
+        matches!(self.weight, Resolved::Shared(_)).then(|| self.weight.f32(0))
     }
 
     fn busiest(&self) -> Option<f64> {
@@ -174,7 +179,7 @@ pub(super) fn write_handlers(network: &Network, plan: &mut Plan, image: &mut Ima
     let mut contests = vec![Vec::new(); image.hot.len()];
     for (handler, &PlacedHandler { partition, cell, size }) in network.handlers.iter().zip(&plan.handlers) {
         for (index, source) in handler.sources.iter().flat_map(|name| (0..).zip(plan.sources.of(name))) {
-            entries.count(source, partition, delayed(&plan.layout, cell + index, 1));
+            entries.count(source, partition, place(&plan.layout, POST, cell + index, 1));
         }
         let (k, inner) = match &handler.kind {
             HandlerKind::KWta { k } => (*k, Vec::new()),

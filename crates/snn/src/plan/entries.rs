@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use quadriga_snn_kernels::generate::{Generator, Listed, row};
-use quadriga_snn_kernels::impact::{ADD, ADD_WIDE, Entry, POST, delayed, payload};
+use quadriga_snn_kernels::impact::{ADD, ADD_WIDE, Entry, POST, payload, place};
 use quadriga_snn_kernels::layout::{Layout, NONE, Seat};
 use quadriga_snn_kernels::memory::TILE;
 
@@ -53,7 +53,7 @@ impl Landings<'_> {
         let lag = self.placed.model.lag;
         match self.lists.output.bits(i) as usize {
             BLOCKING => {
-                let mark = cells + shape.blocked + seat.lane;
+                let mark = self.placed.mail(seat);
                 let cell = mark + (1 + self.mailboxes[i]) * TILE;
                 Landing { seat, cell, action: POST, scale: 1.0, delay, lag, mark: Some(mark) }
             }
@@ -82,9 +82,9 @@ impl Entries {
         rank
     }
 
-    /// Adds an entry that counts the spikes of `source` at `offset`.
-    pub fn count(&mut self, source: u32, partition: u32, offset: u32) {
-        self.push(source, partition, Entry { place: ADD | offset, payload: 1 });
+    /// Adds an entry that counts or flags the spikes of `source` at `place`.
+    pub fn count(&mut self, source: u32, partition: u32, place: u32) {
+        self.push(source, partition, Entry { place, payload: 1 });
     }
 
     /// Adds the entry that counts the impacts of a synapse, if it has one.
@@ -93,7 +93,12 @@ impl Entries {
             self.count(
                 source,
                 landing.seat.partition,
-                delayed(&self.layout, mark, landing.delay + landing.lag),
+                place(
+                    &self.layout,
+                    if landing.action == POST { POST } else { ADD },
+                    mark,
+                    landing.delay + landing.lag,
+                ),
             );
         }
     }
@@ -101,7 +106,7 @@ impl Entries {
     /// Adds the entries of a synapse that sends its weight at once, and gives the rank of the one that holds it.
     pub fn transmit(&mut self, source: u32, landing: &Landing, weight: f32) -> u32 {
         self.mark(source, landing);
-        let place = landing.action | delayed(&self.layout, landing.cell, landing.delay + landing.lag);
+        let place = place(&self.layout, landing.action, landing.cell, landing.delay + landing.lag);
         self.push(
             source,
             landing.seat.partition,

@@ -16,11 +16,11 @@ mod sources;
 mod wired;
 
 pub use arena::{Arena, Kind};
-pub use placement::Placed;
+pub use placement::{Placed, require_host};
 pub use precision::{ADDITIVE_HORIZON, Precision};
 use quadriga_device::Device;
 use quadriga_snn_kernels::generate::{Generator, Listed};
-use quadriga_snn_kernels::layout::{Header, Layout, padded};
+use quadriga_snn_kernels::layout::{Header, Layout};
 pub use readback::InFlight;
 pub use sources::Sources;
 
@@ -94,7 +94,7 @@ impl Plan {
         placement::check_size(&mut plan, &wired, &drives, device)?;
 
         let count = plan.layout.partitions as usize;
-        let hot_words = plan.layout.ring_words + padded::<Header>();
+        let hot_words = plan.layout.mail_end();
         let mut image = Image {
             hot: (0..count).map(|_| Arena::zeroed(hot_words)).collect(),
             // Address 0 is left unused, so that it can stand for none.

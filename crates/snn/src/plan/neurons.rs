@@ -96,8 +96,19 @@ pub(super) fn write(network: &Network, plan: &mut Plan, image: &mut Image) -> Re
             let state = hot.grow(tiles as usize * shape.state_step as usize);
             first_state.push(state);
             let (cell, incoming) = (placed.first_cell[partition], placed.first_incoming[partition]);
-            runs[partition]
-                .push((Run { model: model.id, shape: at, state, cell, index, tiles, incoming }, shape));
+            runs[partition].push((
+                Run {
+                    model: model.id,
+                    shape: at,
+                    state,
+                    cell,
+                    index,
+                    tiles,
+                    incoming,
+                    mail: placed.first_mail[partition],
+                },
+                shape,
+            ));
             for (index, seat) in placed.neurons_in(partition).take_while(|_| varied != 0) {
                 let rows =
                     Host::new(hot).skip(state + seat.tile * shape.state_step + model.state_words * TILE);

@@ -39,6 +39,8 @@ pub struct Placed {
     pub shape: Shape,
     /// For each partition, its first cell.
     pub first_cell: Vec<u32>,
+    /// For each partition, its first cell in the mail ring.
+    pub first_mail: Vec<u32>,
     /// For each partition, the address of its first tile's state.
     pub first_state: Vec<u32>,
     /// For each partition, the address of its first neuron's table of plastic synapses.
@@ -70,6 +72,11 @@ impl Placed {
     /// The first cell of the tile of `seat`.
     pub fn cells(&self, seat: Seat) -> u32 {
         self.first_cell[seat.partition as usize] + seat.tile * self.shape.extent.cell_step
+    }
+
+    /// The cell of the mail ring that says whether the neuron at `seat` has mail. Its mailboxes follow, a row apart.
+    pub fn mail(&self, seat: Seat) -> u32 {
+        self.first_mail[seat.partition as usize] + seat.tile * self.shape.mail_step + seat.lane
     }
 
     /// The address of the state of the tile of `seat`.
@@ -177,6 +184,7 @@ pub(super) fn place(
             deal,
             shape,
             first_cell: zeros(),
+            first_mail: zeros(),
             first_state: zeros(),
             first_incoming: zeros(),
         });
@@ -222,7 +230,11 @@ fn timing(network: &Network, wired: &[Wired], models: &[&ModelInfo]) -> Layout {
         (Layout::ADDITIVE, has(Rule::Additive)),
         (Layout::LEARNERS, has(Rule::Trace) || models.iter().any(|model| model.learns)),
     ];
+    let blocking = wired.iter().filter(|wired| wired.has_output(BLOCKING));
+    let mail_delay =
+        blocking.filter_map(|wired| Some(wired.delays()?.1 + models[wired.post].lag)).fold(1, u32::max);
     Layout {
+        mail_slots: mail_delay.next_power_of_two(),
         slots: delays.iter().map(|delays| delays.1).fold(window, u32::max),
         window,
         flags: flags.iter().map(|&(flag, set)| flag * u32::from(set)).sum(),
@@ -256,7 +268,7 @@ fn rows(
         }
     }
     let mailboxes = blockers.into_iter().max().unwrap_or(0);
-    let blocked = if mailboxes > 0 { take(1 + mailboxes) } else { NONE };
+    let mail_step = if mailboxes > 0 { TILE.saturating_mul(1 + mailboxes) } else { 0 };
     let additive_rows = 2 * with_rule(Rule::Additive).count() as u32;
     let additive = take(additive_rows);
     Shape {
@@ -266,8 +278,7 @@ fn rows(
         conductance,
         dopamine,
         forced,
-        blocked,
-        mailboxes,
+        mail_step,
         traced: with_rule(Rule::Trace).next().is_some(),
         additive,
         additive_rows,
@@ -277,32 +288,40 @@ fn rows(
 
 /// Gives populations and handlers their cells.
 pub(super) fn size_ring(plan: &mut Plan, mut handlers: Vec<PlacedHandler>) -> Result<()> {
-    let mut widest = u64::from(TILE);
+    let (mut widest, mut widest_mail) = (u64::from(TILE), 0);
     for partition in 0..plan.layout.partitions as usize {
-        let (mut cells, mut emitters) = (0u64, 0);
+        let (mut cells, mut mail, mut emitters) = (0u64, 0u64, 0);
         for placed in &mut plan.populations {
             let tiles = placed.tiles_in(partition).1;
-            placed.first_cell[partition] = cells as u32;
+            (placed.first_cell[partition], placed.first_mail[partition]) = (cells as u32, mail as u32);
             cells += u64::from(tiles) * u64::from(placed.shape.extent.cell_step);
+            mail += u64::from(tiles) * u64::from(placed.shape.mail_step);
             emitters += tiles * placed.shape.extent.fill;
         }
         for handler in handlers.iter_mut().filter(|handler| handler.partition as usize == partition) {
-            handler.cell = cells as u32;
-            cells += u64::from(handler.size.next_multiple_of(TILE));
+            handler.cell = mail as u32;
+            mail += u64::from(handler.size.next_multiple_of(TILE));
             emitters += handler.size;
         }
-        (widest, plan.emitters) = (widest.max(cells), plan.emitters.max(emitters));
+        (widest, widest_mail, plan.emitters) =
+            (widest.max(cells), widest_mail.max(mail), plan.emitters.max(emitters));
     }
-    let words = widest.saturating_mul(plan.layout.slots.into());
-    ensure!(
-        words < 1 << OFFSET_BITS,
-        "the network",
-        "it is too large: delays of up to {} steps need {:.1} GB for the impacts in flight in one partition, \
-         and the limit is 2 GB",
-        plan.layout.slots,
-        words as f64 * 4e-9
-    );
-    (plan.layout.slot_words, plan.layout.ring_words, plan.handlers) = (widest as u32, words as u32, handlers);
+    let layout = &mut plan.layout;
+    for (slots, cells, what) in
+        [(layout.slots, widest, "impacts"), (layout.mail_slots, widest_mail, "blocking impacts")]
+    {
+        let words = cells.saturating_mul(slots.into());
+        ensure!(
+            words < 1 << OFFSET_BITS,
+            "the network",
+            "it is too large: delays of up to {slots} steps need {:.1} GB for the {what} in flight in each of {} \
+             partitions (CPU threads or GPU blocks), and the limit is 2 GB",
+            words as f64 * 4e-9,
+            layout.partitions
+        );
+    }
+    (layout.slot_words, layout.ring_words) = (widest as u32, widest as u32 * layout.slots);
+    (layout.mail_words, plan.handlers) = (widest_mail as u32, handlers);
     Ok(())
 }
 
@@ -326,7 +345,7 @@ pub(super) fn check_size(
 ) -> Result<()> {
     let (partitions, slots) = (f64::from(plan.layout.partitions), f64::from(plan.layout.slots));
     let mut words =
-        partitions * f64::from(plan.layout.ring_words) + drives.iter().map(Background::words).sum::<f64>();
+        partitions * f64::from(plan.layout.mail_end()) + drives.iter().map(Background::words).sum::<f64>();
     for placed in &plan.populations {
         let Extent { size, fill, .. } = placed.shape.extent;
         words += f64::from(size.div_ceil(fill) * TILE) * f64::from(placed.model.state_words);
@@ -351,13 +370,16 @@ pub(super) fn check_size(
     match device {
         Device::Cpu => require_host(bytes + 4.0 * words, "the network"),
         Device::Gpu(gpu) => {
-            require(bytes, gpu.free_memory()?, "the network", &format!("free on {gpu}"))?;
+            // Two outboxes for each partition, and two windows of the log.
+            let spikes = f64::from(plan.layout.window)
+                * (partitions * f64::from(plan.emitters) + f64::from(plan.sources.emitters()));
+            require(bytes + 16.0 * spikes, gpu.free_memory()?, "the network", &format!("free on {gpu}"))?;
             require_host(4.0 * words, "the network")
         }
     }
 }
 
-fn require_host(bytes: f64, place: &str) -> Result<()> {
+pub fn require_host(bytes: f64, place: &str) -> Result<()> {
     require(bytes, quadriga_common::host_memory(), place, "on the host")
 }
 

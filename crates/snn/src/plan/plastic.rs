@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use quadriga_snn_kernels::generate::row;
-use quadriga_snn_kernels::impact::{Entry, MARK_DUE, STAMP, delayed};
+use quadriga_snn_kernels::impact::{self, Entry, MARK_DUE, STAMP, delayed};
 use quadriga_snn_kernels::layout::{Layout, Table, wrapped};
 use quadriga_snn_kernels::memory::TILE;
 use quadriga_snn_kernels::plasticity::{Common, Incoming, SYNAPSE_WORDS, additive, resource, trace};
@@ -263,7 +263,7 @@ fn trace_writer(plan: &Plan, wired: &Wired, fields: &Fields, dt: f64) -> impl Fn
             &trace::Synapse {
                 state,
                 parameters,
-                place: site.landing.action | delayed(&plan.layout, site.landing.cell, site.landing.lag),
+                place: impact::place(&plan.layout, site.landing.action, site.landing.cell, site.landing.lag),
             },
         );
         let number = (site.at - plan.headers[partition as usize].synapses) / SYNAPSE_WORDS;

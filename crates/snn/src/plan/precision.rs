@@ -2,7 +2,8 @@
 //!
 //! The scale is the largest power of two at which the worst case, every synapse of a neuron
 //! speaking in one step, cannot wrap. The sum has 32 bits if that scale then rounds no weight by
-//! more than [`TOLERANCE`] of its projection's mean magnitude, and otherwise 64.
+//! more than [`TOLERANCE`] of its projection's mean magnitude, and otherwise 64. Models in `f64`,
+//! whose thresholds hand-made networks meet exactly, take 32 only if no given static weight is rounded at all.
 
 use std::collections::HashMap;
 
@@ -14,7 +15,7 @@ use super::InFlight;
 use super::background::Background;
 use super::wired::{BLOCKING, Form, Lists, Wired};
 use crate::network::resolve::Resolved;
-use crate::{Error, Network, Result, Rule};
+use crate::{Error, Network, Result, Rule, Values};
 
 const TOLERANCE: f64 = 1e-4;
 /// Additive weights have no bound, so the scales are chosen again at each multiple of this step.
@@ -78,6 +79,15 @@ struct Demand {
     load: Load,
     /// The mean magnitude of its weights; 0 if they all are.
     magnitude: f64,
+    /// The least exponent at which its given weights are exact, where that is asked for.
+    exact_from: Option<i32>,
+}
+
+/// The least power of two that makes each of `weights` whole, unless they are all 0.
+fn exact_from(weights: impl Iterator<Item = f32>) -> Option<i32> {
+    let fraction_bits =
+        |weight: f64| 52 - libm::ilogb(weight) - (weight.to_bits() | 1 << 52).trailing_zeros() as i32;
+    weights.filter(|&weight| weight != 0.0).map(|weight| fraction_bits(weight.into())).max()
 }
 
 impl Precision {
@@ -96,6 +106,8 @@ impl Precision {
         let repeats_of = |name: &String| by_name.get(name).map_or(1, |&&repeats| repeats);
         let mut demands: Vec<[Vec<Demand>; 4]> =
             network.populations.iter().map(|_| Default::default()).collect();
+        let in_f64 =
+            |population: usize| network.populations[population].model_info().map(|model| model.in_f64);
         for wired in wired {
             let (projection, place) = (wired.projection, wired.projection.place());
             let times = f64::from(projection.senders().map(repeats_of).sum::<u32>());
@@ -115,17 +127,40 @@ impl Precision {
                 }
                 Form::Listed(lists) => listed_loads(network, wired, lists, times)?,
             };
-            for (demands, load) in demands[wired.post].iter_mut().zip(loads) {
-                demands.extend(load.map(|load| Demand { place: place.clone(), load, magnitude }));
+            let is_drawn = matches!(projection.params.get("weight"), Some(Values::Random(_)));
+            let exact = in_f64(wired.post)? && projection.rule == Rule::Static && !is_drawn;
+            for (output, load) in loads.into_iter().enumerate() {
+                let Some(load) = load else { continue };
+                let exact_from = match &wired.form {
+                    _ if !exact => None,
+                    Form::Generated { weight, .. } => exact_from([weight.min].into_iter()),
+                    Form::Listed(lists) => {
+                        let own = (0..lists.pairs.len()).filter(|&i| lists.output.bits(i) as usize == output);
+                        exact_from(own.map(|i| lists.weight.f32(i)))
+                    }
+                };
+                demands[wired.post][output].push(Demand {
+                    place: place.clone(),
+                    load,
+                    magnitude,
+                    exact_from,
+                });
             }
         }
         for drive in drives {
             let (load, magnitude) = drive.load();
-            demands[drive.target][drive.output].push(Demand { place: drive.place.clone(), load, magnitude });
+            let exact_from =
+                if in_f64(drive.target)? { exact_from(drive.shared_weight().into_iter()) } else { None };
+            demands[drive.target][drive.output].push(Demand {
+                place: drive.place.clone(),
+                load,
+                magnitude,
+                exact_from,
+            });
         }
         for (population, output, value) in in_flight.iter().flat_map(|in_flight| in_flight.largest_sums()) {
             let (place, load) = ("the impacts in flight".into(), Load::of(1.0, -value, value));
-            demands[population][output].push(Demand { place, load, magnitude: 0.0 });
+            demands[population][output].push(Demand { place, load, magnitude: 0.0, exact_from: None });
         }
         let formats_of =
             |[a, b, c, d]: &[Vec<Demand>; 4]| Ok([choose(a)?, choose(b)?, choose(c)?, choose(d)?]);
@@ -220,9 +255,13 @@ fn choose(demands: &[Demand]) -> Result<Option<Format>> {
     for (wide, bits) in [(false, 31), (true, 63)] {
         // Each impact may be rounded away from zero by half a unit.
         let room = libm::scalbn(0.999, bits) - load.impacts;
-        let exponent = if reach(&load) > 0.0 { libm::ilogb(room / reach(&load)).min(126) } else { 0 };
+        let exponent = if reach(&load) > 0.0 { libm::ilogb(room / reach(&load)).min(126) } else { 126 };
         let rounding = libm::scalbn(0.5, exponent.saturating_neg());
-        if room > 0.0 && exponent >= -126 && finest.is_none_or(|fine| rounding <= TOLERANCE * fine.magnitude)
+        let exact = demands.iter().all(|demand| demand.exact_from.is_none_or(|least| least <= exponent));
+        if (wide || exact)
+            && room > 0.0
+            && exponent >= -126
+            && finest.is_none_or(|fine| rounding <= TOLERANCE * fine.magnitude)
         {
             return Ok(Some(Format { exponent, wide }));
         }

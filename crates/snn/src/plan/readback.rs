@@ -34,6 +34,18 @@ pub struct InFlight {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Pending(u32, u32, u32, u32, i64);
 
+/// The channel of the flags of mail.
+const FIRST_MAIL: u32 = 5;
+
+/// A place in every slot of a ring.
+struct Cell {
+    partition: usize,
+    at: u32,
+    wide: bool,
+    /// Whether the ring is the mail ring.
+    mail: bool,
+}
+
 impl Placed {
     fn state_range(&self, partition: usize) -> Range<u32> {
         let first = self.first_state[partition];
@@ -127,28 +139,51 @@ impl Plan {
         Ok(())
     }
 
-    /// The channels of a population or handler: the four sums, the counts of forcing and blocking
-    /// impacts, then the mailboxes.
+    /// The channels of a population or handler: the four sums, the count of forcing impacts,
+    /// the flags of mail, then the mailboxes.
     fn channels(&self, target: usize) -> u32 {
-        self.populations.get(target).map_or(1, |placed| 6 + placed.shape.mailboxes)
+        self.populations.get(target).map_or(1, |placed| FIRST_MAIL + placed.shape.mail_step / TILE)
     }
 
-    /// The partition, the cell in a slot, and whether it has 64 bits.
-    fn cell(&self, target: usize, channel: u32, index: u32) -> Option<(usize, u32, bool)> {
+    fn cell(&self, target: usize, channel: u32, index: u32) -> Option<Cell> {
         let Some(placed) = self.populations.get(target) else {
-            let handler = self.handlers.get(target - self.populations.len())?;
-            return (index < handler.size).then(|| (handler.partition as usize, handler.cell + index, false));
+            let handler =
+                self.handlers.get(target - self.populations.len()).filter(|handler| index < handler.size)?;
+            return Some(Cell {
+                partition: handler.partition as usize,
+                at: handler.cell + index,
+                wide: false,
+                mail: true,
+            });
         };
-        let (row, wide) = match channel {
-            0..4 => Some(placed.sums()[channel as usize])
-                .filter(|sum| sum.unit != 0.0)
-                .map(|s| (s.row, s.is_wide()))?,
-            4 => (placed.shape.forced, false),
-            _ if channel >= self.channels(target) || placed.shape.blocked == NONE => return None,
-            _ => (placed.shape.blocked + (channel - 5) * TILE, false),
+        let seat = (index < placed.shape.extent.size && channel < self.channels(target))
+            .then(|| placed.seat(index))?;
+        let partition = seat.partition as usize;
+        let (row, wide) = match placed.sums().get(channel as usize) {
+            Some(sum) => (sum.unit != 0.0).then(|| (sum.row, sum.is_wide()))?,
+            None if channel < FIRST_MAIL => {
+                (placed.shape.forced != NONE).then_some((placed.shape.forced, false))?
+            }
+            None => {
+                let at = placed.mail(seat) + (channel - FIRST_MAIL) * TILE;
+                return Some(Cell { partition, at, wide: false, mail: true });
+            }
         };
-        let seat = (row != NONE && index < placed.shape.extent.size).then(|| placed.seat(index))?;
-        Some((seat.partition as usize, placed.cells(seat) + row + (seat.lane << u32::from(wide)), wide))
+        Some(Cell {
+            partition,
+            at: placed.cells(seat) + row + (seat.lane << u32::from(wide)),
+            wide,
+            mail: false,
+        })
+    }
+
+    /// The address of `cell` for `ahead` steps after `step`, if its ring reaches so far.
+    fn address(&self, cell: &Cell, step: u64, ahead: u32) -> Option<u32> {
+        let layout = &self.layout;
+        if cell.mail {
+            return (ahead < layout.mail_slots).then(|| layout.mail(step + u64::from(ahead), cell.at));
+        }
+        (ahead < layout.slots).then(|| self.slot(step, ahead) * layout.slot_words + cell.at)
     }
 
     fn slot(&self, step: u64, ahead: u32) -> u32 {
@@ -204,7 +239,7 @@ impl InFlight {
     /// Reads what is on its way at `step`.
     pub fn read(plan: &Plan, engine: &dyn Engine, step: u64) -> Result<Self> {
         let (layout, partitions) = (&plan.layout, 0..plan.headers.len());
-        let rings = partitions.map(|partition| engine.read(Kind::Hot, partition, 0..layout.ring_words));
+        let rings = partitions.map(|partition| engine.read(Kind::Hot, partition, 0..layout.mail_end()));
         let rings = rings.collect::<Result<Vec<_>>>()?;
         let populations = plan.populations.iter().map(|placed| placed.shape.extent.size);
         let mut cells = Vec::new();
@@ -212,11 +247,15 @@ impl InFlight {
         {
             for channel in 0..plan.channels(target) {
                 let places: Vec<_> = (0..size).map_while(|index| plan.cell(target, channel, index)).collect();
-                for ahead in 0..layout.slots {
-                    let slot_start = plan.slot(step, ahead) * layout.slot_words;
-                    for (index, &(partition, cell, wide)) in (0..).zip(&places) {
-                        let (ring, at) = (&rings[partition][..], slot_start + cell);
-                        let value = if wide { i64::read(ring, at) } else { i32::read(ring, at).into() };
+                for ahead in (0..).take_while(|&ahead| {
+                    places.first().is_some_and(|cell| plan.address(cell, step, ahead).is_some())
+                }) {
+                    for (index, cell) in (0..).zip(&places) {
+                        let (ring, Some(at)) = (&rings[cell.partition][..], plan.address(cell, step, ahead))
+                        else {
+                            break;
+                        };
+                        let value = if cell.wide { i64::read(ring, at) } else { i32::read(ring, at).into() };
                         cells.extend((value != 0).then_some(Pending(
                             target as u32,
                             channel,
@@ -249,8 +288,8 @@ impl InFlight {
     pub(super) fn restore(&self, plan: &Plan, image: &mut Image, step: u64) -> Result<()> {
         let misfit = || Error::invalid("the impacts in flight", "they are not those of this network");
         for &Pending(target, channel, index, ahead, mut value) in &self.cells {
-            let place = plan.cell(target as usize, channel, index).filter(|_| ahead < plan.layout.slots);
-            let (partition, cell, wide) = place.ok_or_else(misfit)?;
+            let cell = plan.cell(target as usize, channel, index).ok_or_else(misfit)?;
+            let at = plan.address(&cell, step, ahead).ok_or_else(misfit)?;
             let exponents =
                 [&self.precision, &plan.precision].map(|formats| Self::exponent(formats, target, channel));
             if let [Some(old), Some(new)] = exponents
@@ -258,9 +297,8 @@ impl InFlight {
             {
                 value = libm::scalbn(value as f64, new - old).round() as i64;
             }
-            let (hot, at) =
-                (&mut image.hot[partition], plan.slot(step, ahead) * plan.layout.slot_words + cell);
-            if wide { hot.put(at, &value) } else { hot.put(at, &(value as i32)) }
+            let hot = &mut image.hot[cell.partition];
+            if cell.wide { hot.put(at, &value) } else { hot.put(at, &(value as i32)) }
         }
         for &(projection, synapse, ahead) in &self.due {
             let seats = plan.plastic.get(projection as usize).and_then(Option::as_ref);

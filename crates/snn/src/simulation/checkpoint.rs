@@ -40,6 +40,11 @@ impl Checkpoint {
         self.step
     }
 
+    /// Raises the description's `steps` to `steps`, so that a resumed run knows how far it was to go.
+    pub fn extend_to(&mut self, steps: u64) {
+        self.network.steps = self.network.steps.max(steps);
+    }
+
     /// Writes its file, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let mut body = Vec::new();
@@ -84,6 +89,7 @@ impl Checkpoint {
 impl Simulation {
     /// Everything that [`Self::resume`] needs. Fails if some state is no longer finite.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
+        self.check_finite()?;
         let network = self.network()?;
         network.check()?;
         Ok(Checkpoint {

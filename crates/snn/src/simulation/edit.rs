@@ -8,7 +8,7 @@ use crate::error::ensure;
 use crate::network::check::check_indices;
 use crate::network::input::most_repeats;
 use crate::network::resolve::find_field;
-use crate::network::{Input, SPIKE_TIME_FIELDS};
+use crate::network::{Drive, FieldType, Input, SPIKE_TIME_FIELDS};
 use crate::plan::{InFlight, Inherited};
 use crate::{Column, Error, Network, Pairs, Result, Rule, Values};
 
@@ -56,6 +56,37 @@ impl Simulation {
             field if field.is_state => placed.read(&*self.engine, field),
             _ => self.network.neuron_column(population, field),
         }
+    }
+
+    /// Fails if some neuron's state is no longer finite. Its spikes since then mean nothing.
+    pub fn check_finite(&self) -> Result<()> {
+        for (population, placed) in self.network.populations.iter().zip(&self.plan.populations) {
+            let reals = placed
+                .model
+                .fields
+                .iter()
+                .filter(|field| matches!(field.ty, FieldType::F32 | FieldType::F64));
+            for field in reals.filter(|field| field.is_state) {
+                let values = placed.read(&*self.engine, field)?;
+                if let Some(i) = values.iter().position(|value| !value.to_f64().is_finite()) {
+                    let (place, name, value) = (population.place(), field.name, values.get(i));
+                    return Err(Error::Diverged(format!("in {place}, {name} of neuron {i} is {value}")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Replaces the drive at `index` in the description's list with one of the same target and output type.
+    pub fn set_drive(&mut self, index: usize, drive: Drive) -> Result<()> {
+        let fits = |old: &Drive| (&old.target, old.output_type) == (&drive.target, drive.output_type);
+        let place = format!("drives[{index}]");
+        ensure!(
+            self.network.drives.get(index).is_some_and(fits),
+            place,
+            "it is no drive of that target and output type"
+        );
+        self.rebuild(|network, _| network.drives[index] = drive)
     }
 
     /// Sets a field of a population. The next step sees it.

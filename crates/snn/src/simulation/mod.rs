@@ -15,7 +15,7 @@ use self::schedule::Schedule;
 use crate::cpu::Cpu;
 use crate::cuda::Cuda;
 use crate::engine::{Engine, Harvest};
-use crate::plan::{ADDITIVE_HORIZON, Inherited, Plan};
+use crate::plan::{ADDITIVE_HORIZON, Inherited, Plan, require_host};
 use crate::{Network, Recording, Result};
 
 /// About how long a batch should take: far below a desktop's watchdog, far above a launch.
@@ -171,6 +171,12 @@ impl Simulation {
     /// with nothing lost, and can go on or be saved.
     pub fn run_with(&mut self, steps: u64, progress: Progress) -> Result<()> {
         let (start, end) = (self.step, self.step.saturating_add(steps));
+        if !self.recording.traces.is_empty() {
+            require_host(
+                self.recording.traces.iter().map(|trace| trace.bytes_in(steps)).sum(),
+                "record.state",
+            )?;
+        }
         while self.step < end {
             if self.network.stop_learning_at == Some(self.step) {
                 self.set_learning(false)?;

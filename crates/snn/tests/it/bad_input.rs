@@ -91,7 +91,9 @@ fn empty_parts_are_no_fault() {
         .push(json!({ "name": "none", "model": "blifat", "size": 0 }));
     network["projections"] = json!([
         { "pre": "none", "post": "n", "connector": "all_to_all", "rule": "trace" },
-        { "pre": "n", "post": "none", "connector": "all_to_all" },
+        { "pre": "n", "post": "none", "connector": "all_to_all", "params": { "weight": 0.5 } },
+        { "pre": "x", "post": "n", "connector": { "fixed_probability": 0 }, "params": { "weight": 0.5, "output_type": 1 } },
+        { "pre": "x", "post": "n", "source": [0, 0], "target": [0, 0], "params": { "weight": [1, 0], "output_type": [0, 1] } },
         { "pre": "x", "post": "n", "rule": "resource", "params": { "weight": [] } },
     ]);
     let mut simulation = build(&network).unwrap();

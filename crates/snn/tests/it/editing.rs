@@ -95,6 +95,17 @@ test_on_devices!(
 );
 
 #[test]
+fn a_drive_can_be_changed() {
+    let mut network = adders();
+    let mut drive = network.add_constant_drive("n", 0.5).clone();
+    let mut simulation = run(&network, &Device::Cpu, 3);
+    drive.weight = 1000.0.into();
+    assert!(simulation.set_drive(1, drive.clone()).is_err());
+    simulation.set_drive(0, drive).and_then(|()| simulation.run(2)).unwrap();
+    assert_eq!(neuron_values(&simulation, "n", "potential"), [2001.5; 2]);
+}
+
+#[test]
 fn a_cancelled_run_can_go_on() {
     let mut simulation = Simulation::new(benchmarks::cuba(1), &Device::Cpu).unwrap();
     let stopped = simulation.run_with(300, Progress::new(&|_| ControlFlow::Break(())));

@@ -1,7 +1,7 @@
 //! Extremes: bursts, full buffers, long delays, and weights far apart.
 
 use quadriga_device::{Gpu, Limits, test_on_devices};
-use quadriga_snn::{Connector, Device, Network, OutputType, Rule, Simulation, benchmarks};
+use quadriga_snn::{Connector, Device, HandlerKind, Network, OutputType, Rule, Simulation, benchmarks};
 
 use crate::support::{assert_same, neuron_values, run, spiking_at, times};
 
@@ -65,6 +65,37 @@ fn a_millionth_and_a_million_share_a_sum(device: &Device) {
     assert!((neuron_values(&simulation, "n", "potential")[0] - 200e6 - 200e-6).abs() < 1e-7);
 }
 
+fn given_weights_meet_a_threshold_as_in_knp(device: &Device) {
+    // Ten weights of 0.1 as an `f32` add up to just over 1, however many others are silent.
+    for inputs in [100, 200, 400, 1000] {
+        let mut network = Network::new(0);
+        network.add_input("x", inputs).spikes = vec![(0..10).collect()];
+        network.add_population("n", "blifat", 1);
+        network.connect("x", "n", Connector::AllToAll).set("weight", 0.1);
+        assert_eq!(times(&run(&network, device, 2), "n", 0), [1], "{inputs}");
+    }
+}
+
+#[test]
+fn a_long_delay_elsewhere_costs_blocking_synapses_and_handlers_nothing() {
+    let mut network = Network::new(0);
+    network.add_population("n", "blifat", 320);
+    network.connect_list("n", "n", vec![0], vec![1]).set("weight", 1.0).set("delay", 1000);
+    let plain = run(&network, &Device::Cpu, 1).summary().bytes;
+    network.connect("n", "n", Connector::AllButSelf).set("output_type", OutputType::Blocking);
+    network.add_handler("h", HandlerKind::KWta { k: 1 }, &["n"]);
+    assert!(run(&network, &Device::Cpu, 1).summary().bytes - plain < 21 * 320 * 320);
+}
+
+#[test]
+fn samples_that_cannot_fit_are_refused_before_the_run() {
+    let mut network = burst(100_000, 1, Rule::Static);
+    network.add_probe("all", "potential");
+    let mut simulation = run(&network, &Device::Cpu, 0);
+    assert!(simulation.run(1 << 40).unwrap_err().to_string().starts_with("record.state: it is too large"));
+    assert_eq!(simulation.steps(), 0);
+}
+
 fn blocking_impacts_come_by_projection_then_by_sending_step(device: &Device) {
     let blocked = |projections: &[(u32, f64)]| {
         let mut network = Network::new(0);
@@ -88,6 +119,7 @@ test_on_devices!(
     a_full_log_loses_no_spike,
     long_delays_arrive_on_their_step,
     a_millionth_and_a_million_share_a_sum,
+    given_weights_meet_a_threshold_as_in_knp,
     blocking_impacts_come_by_projection_then_by_sending_step,
 );
 

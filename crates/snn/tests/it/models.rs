@@ -11,6 +11,7 @@ fn a_conductance_follows_a_fine_integration_and_never_overshoots() {
         let mut network = Network::new(0);
         let neuron = network.add_population("n", "lif_conductance", 1);
         neuron.set("resting_potential", -60.0).set("potential", -60.0).set("threshold", 100.0);
+        neuron.set("excitatory_reversal", 0.0).set("inhibitory_reversal", -80.0);
         network.add_input("x", 1).spikes = spiking_at(&[0]);
         network.connect("x", "n", Connector::OneToOne).set("weight", weight).set("output_type", output);
         network.add_probe("n", "potential");

@@ -143,7 +143,7 @@ fn rich_network(seed: u64, lean: bool) -> Network {
     let mut network = random_network(seed, lean);
     network.add_population("noise", "poisson", 20).set("rate", 800.0);
     network.add_population("driven", "izhikevich", 45);
-    network.add_population("shunted", "lif_conductance", 33).set("excitatory_reversal", 60.0);
+    network.add_population("shunted", "lif_conductance", 33);
     network.add_poisson_drive("driven", 70_000.0, 1.0);
     network.add_constant_drive("shunted", 0.2);
     network.connect("noise", "shunted", Connector::AllToAll).set("weight", 0.3).set("delay", 4);

@@ -17,14 +17,21 @@ use crate::plasticity::Rows;
 /// The entries that a thread loads before it uses the first: their latency is the step's.
 const IN_FLIGHT: usize = 4;
 
-/// Visits every `stride`th of the entries in `range`.
+/// Visits every `stride`th of the entries in `range`. `spare_l1` is for where the hot arena needs that cache.
 #[inline(always)]
-pub fn for_each_entry(all: PtrMut<Entry>, mut range: Range<u32>, stride: u32, visit: impl Fn(Entry)) {
+pub fn for_each_entry(
+    all: PtrMut<Entry>,
+    mut range: Range<u32>,
+    stride: u32,
+    spare_l1: bool,
+    visit: impl Fn(Entry),
+) {
     while range.start < range.end {
         let mut entries = [Entry { place: NONE, payload: 0 }; IN_FLIGHT];
         simt::unroll!(for k in 0..IN_FLIGHT {
             if range.start < range.end {
-                entries[k] = all.load(range.start as usize);
+                let at = range.start as usize;
+                entries[k] = if spare_l1 { all.load_l2(at) } else { all.load(at) };
             }
             range.start += stride;
         });
@@ -70,6 +77,7 @@ pub fn deliver<T: Tier, H: Memory>(
             job.entries,
             next..end,
             group,
+            !H::IS_SHARED,
             #[inline(always)]
             |entry| {
                 if !queues.is_some_and(|queues| queues.push(entry, slot)) {

@@ -6,9 +6,9 @@ use simt::{block, warp};
 use super::Job;
 use super::run::Block;
 use super::scratch::{Threads, by_warp};
-use crate::layout::{Clock, Run, Shape};
+use crate::layout::{Clock, Run};
 use crate::memory::Memory;
-use crate::plasticity::{Incoming, Learner, additive};
+use crate::plasticity::{Learner, additive};
 use crate::record::Record;
 
 /// Trains the `count` neurons in the queue. Unless there are none, it ends with a barrier.
@@ -31,16 +31,9 @@ pub fn train<T: Tier, H: Memory>(job: &Job, partition: &Block<H>, count: u32, cl
 /// Runs additive STDP, once the spikes of this step are delivered. It ends with a barrier.
 #[inline(always)]
 pub fn add_up<H: Memory>(job: &Job, partition: &Block<H>, clock: &Clock) {
-    let (runs, layout, lane) = (partition.header().runs, partition.layout, warp::lane());
-    let next_slot = partition.hot.skip(layout.slot_after(clock.slot, 1) * layout.slot_words);
+    let (runs, team) = (partition.header().runs, Threads { whole_block: false });
     for i in by_warp(warp::index(), runs.len) {
-        let mut run: Run = partition.hot.record(runs.address::<Run>(i));
-        let shape: Shape = partition.hot.record(run.shape);
-        while run.tiles > 0 && lane < shape.extent.neurons_from(run.index) {
-            let neuron = (&shape, run.incoming + lane * Incoming::WORDS);
-            additive::learn((partition.cold, job), neuron, (next_slot.skip(run.cell), lane), clock.step());
-            run = run.next(&shape);
-        }
+        additive::learn(partition, job, &team, runs.address::<Run>(i), clock);
     }
     block::sync();
 }

@@ -63,7 +63,10 @@ impl<T: Tier, H: Memory> Visitor for (&Update<'_, T, H>, Run) {
             let (mut spikes, mut bit, mut slot_start) = (0u32, 1, clock.slot * layout.slot_words);
             loop {
                 let cells = hot.skip(slot_start + run.cell);
-                shape.take_blocking::<M>(cells, lane, |weight| M::block(&mut state, weight));
+                if shape.has_mail::<M>() {
+                    let mail = hot.skip(layout.mail(context.step, run.mail));
+                    shape.take_blocking(mail, lane, |weight| M::block(&mut state, weight));
+                }
                 let impacts = shape.take_impacts::<M, T>(cells, lane);
                 spikes |= if M::step(&mut state, &constants, &impacts, &context) { bit } else { 0 };
                 bit *= 2;

@@ -71,7 +71,7 @@ impl<'a> Queues<'a> {
             let length = self.lengths().load(slot).min(self.0.queue_len);
             if length > 0 {
                 let add = |entry: Entry| _ = self.sums().atomic_add(entry.place, entry.payload);
-                for_each_entry(self.list(slot), block::thread()..length, block::threads(), add);
+                for_each_entry(self.list(slot), block::thread()..length, block::threads(), true, add);
                 block::sync();
                 if block::thread() == 0 {
                     self.lengths().store(slot, 0);

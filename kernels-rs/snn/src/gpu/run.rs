@@ -183,7 +183,7 @@ fn decide<H: Memory>(partition: &Block<H>, contests: &Table, exchange: &Exchange
     for i in by_warp(warp_from_last(), contests.len) {
         let contest: Contest = partition.hot.record(contests.address::<Contest>(i));
         let emit = |source| exchange.emit(Spike::new(source, clock.done));
-        contest.decide(partition, &Threads { whole_block: false }, (clock.slot, clock.step()), emit);
+        contest.decide(partition, &Threads { whole_block: false }, clock.step(), emit);
     }
 }
 

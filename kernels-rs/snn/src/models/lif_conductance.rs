@@ -30,10 +30,10 @@ record! {
         tau_excitatory: f32 = 5.0,
         /// The time constant of `gi`.
         tau_inhibitory: f32 = 10.0,
-        /// `Ee`.
-        excitatory_reversal: f32,
+        /// `Ee`. Like the other defaults, this one counts from a resting potential of 0.
+        excitatory_reversal: f32 = 60.0,
         /// `Ei`.
-        inhibitory_reversal: f32 = -80.0,
+        inhibitory_reversal: f32 = -20.0,
     }
 
     /// One step of a conductance.

@@ -4,9 +4,12 @@
 //! next step's slot, which this pass reads as soon as they are delivered.
 
 use super::{Common, Incoming, Rows, SYNAPSE_WORDS};
-use crate::layout::Shape;
+use crate::impact::Partition;
+use crate::layout::{Clock, Run, Shape};
 use crate::memory::{Memory, TILE};
 use crate::record;
+use crate::record::Record;
+use crate::team::Team;
 
 record! {
     /// A synapse.
@@ -38,9 +41,30 @@ record! {
     }
 }
 
+/// Updates the synapses of the run at `address`, once the spikes of this step are delivered.
+#[inline(always)]
+pub fn learn<H: Memory, C: Memory>(
+    partition: &Partition<H, C>,
+    rows: &impl Rows,
+    team: &impl Team,
+    address: u32,
+    clock: &Clock,
+) {
+    let (layout, mut run) = (partition.layout, partition.hot.record::<Run>(address));
+    let shape: Shape = partition.hot.record(run.shape);
+    let next_slot = partition.hot.skip(layout.slot_after(clock.slot, 1) * layout.slot_words);
+    while run.tiles > 0 && shape.additive_rows > 0 {
+        for lane in team.share(0, shape.extent.neurons_from(run.index), 1) {
+            let neuron = (&shape, run.incoming + lane * Incoming::WORDS);
+            learn_neuron((partition.cold, rows), neuron, (next_slot.skip(run.cell), lane), clock.step());
+        }
+        run = run.next(&shape);
+    }
+}
+
 /// Updates the synapses of neuron `lane`, whose tile's cells for the next step are `cells`.
 #[inline(always)]
-pub fn learn<C: Memory>(
+fn learn_neuron<C: Memory>(
     (cold, rows): (C, &impl Rows),
     (shape, incoming): (&Shape, u32),
     (cells, lane): (impl Memory, u32),

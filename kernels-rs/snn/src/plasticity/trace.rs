@@ -164,6 +164,7 @@ fn on_arrival<T: Tier, H: Memory, C: Memory>(partition: &Partition<H, C>, at: u3
             payload: payload(if T::ALL { synapse.place } else { ADD }, state.weight, p.common.scale),
         },
         slot,
+        step,
     );
     state.change(-p.depression * (state.weight - p.w_min) * state.postsynaptic_trace, &p);
     state.presynaptic_trace += 1.0;
