@@ -42,6 +42,7 @@ fn update_refuses_bad_cases() {
     refuses("weights[0, 1]");
     write_case(&sandbox, WEIGHTS, &[0, 1, 1]);
     refuses("eps_t");
+    sandbox.refuses("sbs update case.npz -o ./case.npz", &["replace an input"]);
     let whole = sandbox.read("case.npz");
     for contents in [&[][..], &whole[..20], b"weights,spikes\n"] {
         sandbox.write("case.npz", contents);
@@ -130,6 +131,10 @@ fn bad_training_and_inference_leave_nothing() {
     );
     sandbox.refuses(&format!("{infer} --images def.json"), &["def.json", "neither an IDX nor"]);
     sandbox.refuses(infer, &["--images"]);
+    for input in ["DATA/TestLabelStorage.npy", "sbs-run/Parameters/Weight_L0_S0.npy"] {
+        let line = format!("sbs infer --config . --weights sbs-run/Parameters -o {input}");
+        sandbox.refuses(&line, &["replace an input"]);
+    }
     sandbox.refuses("sbs train --config . --data nowhere -o new", &["nowhere", "TrainPatternStorage.npy"]);
     sandbox.refuses("sbs train --config . -o new --resume", &["checkpoint.npz"]);
     sandbox.write("network.json", r#"{ "network_structure": { "layer_type": ["CONV2D"] } }"#);

@@ -240,7 +240,7 @@ impl Backend {
             Self::Cpu => ((1 << 21) / (rows * columns)).min(16),
             Self::Gpu(stream) => {
                 let tiles = rows.div_ceil(gemm::TILE) * columns.div_ceil(gemm::TILE);
-                4 * stream.gpu().limits().multiprocessors / tiles
+                gemm::RESIDENT_BLOCKS * stream.gpu().limits().multiprocessors / tiles
             }
         };
         inner.div_ceil(parts.max(1)).max(64).next_multiple_of(gemm::DEPTH)
@@ -254,6 +254,18 @@ impl Backend {
             Self::Gpu(stream) => (stream.gpu().limits().memory_bytes / 256).min(1 << 27) as usize,
         };
         (elements / per_image.max(1)).max(1)
+    }
+
+    /// How many images of `populations`, each updated `updates` times, one launch may take: few enough
+    /// for a desktop's watchdog, unless that would leave multiprocessors idle.
+    pub fn images_in_a_launch(&self, populations: usize, updates: usize) -> usize {
+        let most = match self {
+            Self::Cpu => usize::MAX,
+            Self::Gpu(stream) => {
+                stream.gpu().limits().multiprocessors as usize * ((1 << 32) / updates.max(1)).max(64)
+            }
+        };
+        (most.min(1 << 30) / populations).max(1)
     }
 
     pub fn synchronize(&self) -> Result<()> {

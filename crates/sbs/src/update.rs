@@ -208,12 +208,14 @@ impl Engine {
 
     /// # Safety
     /// The arrays are on this device and have the update's sizes, which are within the limits of
-    /// [`Update::output_shape`]. An update that draws its spikes has at most 2^30 populations.
+    /// [`Update::output_shape`]. An update that draws its spikes fits in one launch.
     pub(crate) unsafe fn queue_update(&mut self, raw: &RawUpdate) -> Result<()> {
         if raw.positions == 0 {
             return Ok(());
         }
-        for (first, images) in pieces(raw.images, (1 << 30) / raw.positions) {
+        for (first, images) in
+            pieces(raw.images, self.backend.images_in_a_launch(raw.positions, raw.slots * raw.neurons))
+        {
             let (skipped, populations) = (first * raw.positions, (images * raw.positions) as u32);
             let (inputs, neurons) = (raw.inputs as u32, raw.neurons as u32);
             let size = Size { inputs, neurons, populations, cells: raw.sampler.cells.count };

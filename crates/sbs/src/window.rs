@@ -70,7 +70,7 @@ impl Window {
             output: divisor(output[axis]),
             kernel: divisor(self.kernel[axis]),
             stride: divisor(self.stride[axis]),
-            dilation: self.dilation[axis] as u32,
+            dilation: divisor(self.dilation[axis]),
             padding: self.padding[axis] as u32,
         };
         Ok(Geometry {

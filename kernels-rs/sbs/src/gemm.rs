@@ -10,6 +10,8 @@ pub const TILE: u32 = 64;
 pub const DEPTH: u32 = 16;
 /// Threads in a block; each has a square of 4 by 4.
 pub const THREADS: u32 = 256;
+/// The blocks that run on a multiprocessor at once.
+pub const RESIDENT_BLOCKS: u32 = 3;
 /// A block's shared memory.
 pub const SHARED_BYTES: u32 = 2 * DEPTH * PITCH * 4;
 
@@ -48,7 +50,7 @@ pub struct Product {
 
 simt::kernel! {
     /// A block to each tile of each part.
-    #[launch(module = "matrix", max_threads = THREADS, min_blocks = 3)]
+    #[launch(module = "matrix", max_threads = THREADS, min_blocks = RESIDENT_BLOCKS)]
     pub Multiply = fn sbs_multiply(product: Product) { multiply(&product) }
 }
 

@@ -1,5 +1,7 @@
 //! Which input pixels a population's patch covers.
 
+use core::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::divisor::Divisor;
@@ -17,7 +19,7 @@ pub struct Axis {
     /// Pixels from one position to the next.
     pub stride: Divisor,
     /// Pixels from one tap to the next.
-    pub dilation: u32,
+    pub dilation: Divisor,
     /// Zeros at each end of the input.
     pub padding: u32,
 }
@@ -26,20 +28,22 @@ impl Axis {
     /// Wraps round in the padding before the input.
     #[inline(always)]
     fn pixel(&self, position: u32, tap: u32) -> u32 {
-        (position * self.stride.get() + tap * self.dilation).wrapping_sub(self.padding)
-    }
-
-    #[inline(always)]
-    fn position(&self, pixel: u32, tap: u32) -> Option<u32> {
-        let (position, rest) = self.stride.split((pixel + self.padding).checked_sub(tap * self.dilation)?);
-        (rest == 0 && position < self.output.get()).then_some(position)
+        (position * self.stride.get() + tap * self.dilation.get()).wrapping_sub(self.padding)
     }
 
     #[inline(always)]
     fn tap(&self, position: u32, pixel: u32) -> Option<u32> {
-        let distance = (pixel + self.padding).checked_sub(position * self.stride.get())?;
-        let tap = distance / self.dilation.max(1);
-        (tap * self.dilation == distance && tap < self.kernel.get()).then_some(tap)
+        let (tap, rest) =
+            self.dilation.split((pixel + self.padding).checked_sub(position * self.stride.get())?);
+        (rest == 0 && tap < self.kernel.get()).then_some(tap)
+    }
+
+    /// The positions whose window spans `pixel`, though perhaps between two taps.
+    #[inline(always)]
+    fn spanning(&self, pixel: u32) -> Range<u32> {
+        let (padded, reach) = (pixel + self.padding, (self.kernel.get() - 1) * self.dilation.get());
+        let first = self.stride.split(padded.saturating_sub(reach) + self.stride.get() - 1).0;
+        first..self.output.get().min(self.stride.split(padded).0 + 1)
     }
 }
 
@@ -98,11 +102,20 @@ impl Geometry {
         Some((image * self.channels.get() + channel) * self.pixels.get() + self.pixel(position, tap)?)
     }
 
-    /// The position at which `tap` lies on `pixel`.
+    /// Adds up `term(position, tap)` wherever a tap lies on `pixel`.
     #[inline(always)]
-    pub fn position(&self, pixel: u32, tap: u32) -> Option<u32> {
-        let ((row, column), (a, e)) = (self.columns.input.split(pixel), self.columns.kernel.split(tap));
-        Some(self.rows.position(row, a)? * self.columns.output.get() + self.columns.position(column, e)?)
+    pub fn sum_over(&self, pixel: u32, term: impl Fn(u32, u32) -> f32) -> f32 {
+        let (row, column) = self.columns.input.split(pixel);
+        let (across, mut sum) = (self.columns.spanning(column), 0.0);
+        for x in self.rows.spanning(row) {
+            let Some(a) = self.rows.tap(x, row) else { continue };
+            for y in across.clone() {
+                if let Some(e) = self.columns.tap(y, column) {
+                    sum += term(x * self.columns.output.get() + y, a * self.columns.kernel.get() + e);
+                }
+            }
+        }
+        sum
     }
 
     /// The tap that lies on `pixel` at `position`.

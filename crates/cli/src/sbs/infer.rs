@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use clap::Args;
 use quadriga_common::npy::{self, NpzWriter};
-use quadriga_common::{OutputFile, write_file};
+use quadriga_common::{OutputFile, check_not_an_input, write_file};
 use quadriga_sbs::formats::{Split, find_split, read_dataset, read_images, read_weights};
 use quadriga_sbs::{Architecture, Classifier, Dataset, Images, Inference, MOST_SLOTS, Predictions};
 use serde_json::json;
@@ -102,6 +102,13 @@ impl Command {
             }
             (None, None) => return Err(Failure::bad_input("give --images, or a --config with a data_path")),
         };
+        if let Some(out) = &self.out {
+            let weights = self.weights.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+            let is_weight = |path: &PathBuf| {
+                path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("Weight_L"))
+            };
+            check_not_an_input(out, weights.filter(is_weight).chain([path.clone()]).chain(labels.clone()))?;
+        }
         let (mut images, mut labels) = if let Some(labels) = labels {
             let Dataset { images, labels } =
                 read_dataset(&path, &labels, |shape| architecture.classes(shape))?;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use quadriga_common::check_not_an_input;
 use quadriga_common::npy::NpzWriter;
 use quadriga_sbs::formats::Case;
 use quadriga_sbs::{Engine, Error, Negative, TensorMut, Update};
@@ -32,6 +33,7 @@ enum Meaning {
 }
 
 pub fn run(Command { case: path, out, negative }: Command, session: &Session) -> Result<()> {
+    check_not_an_input(&out, [&path])?;
     let case = Case::read(&path)?;
     let negative = match negative {
         Meaning::Skip => Negative::Skip,

@@ -3,7 +3,7 @@
 use quadriga_device::{Function, Gpu, Launch, Limits, Ptx};
 use quadriga_sbs_kernels::update as kernels;
 use quadriga_sbs_kernels::update::{
-    Chunk, DENSE_THREADS, Job, SOLO_PITCH, SPREAD_THREADS, WIDE_CHUNKS, WIDE_THREADS,
+    Chunk, DENSE_THREADS, Job, MAILBOX_BYTES, SOLO_PITCH, SPREAD_THREADS, WIDE_CHUNKS, WIDE_THREADS,
 };
 use simt::Kernel;
 use simt::warp::SIZE as WARP;
@@ -50,8 +50,10 @@ const SPREAD: [Team; 7] = [
 
 /// A multiprocessor's schedulers. A block whose warps are no multiple of this leaves some idle.
 const SCHEDULERS: u32 = 4;
-/// The most blocks of a spread kernel that a multiprocessor's registers hold.
-const MOST_SPREAD_BLOCKS: u32 = 4;
+/// The most warps of a spread kernel that a multiprocessor's registers hold.
+const MOST_SPREAD_WARPS: u32 = 16;
+/// Weights that one warp copies in a moment.
+const LIGHT_BYTES: u64 = 16 << 10;
 /// The shared memory that the driver may keep for each block.
 const RESERVED_SHARED_BYTES: u64 = 1024;
 const CHUNK_BYTES: u32 = size_of::<Chunk>() as u32;
@@ -133,22 +135,22 @@ impl Plan {
     fn spread(limits: &Limits, size: Size) -> Option<Self> {
         let team = SPREAD.iter().find(|team| size.neurons <= team.neurons)?;
         let (pitch, tiles) = (team.neurons / 4, size.populations.div_ceil(WARP / team.lanes));
-        let warps = tiles.div_ceil(limits.multiprocessors).clamp(1, SPREAD_THREADS / WARP);
-        let (blocks, bytes) = (
-            tiles.div_ceil(warps),
-            u64::from(size.inputs + 1) * u64::from(pitch * CHUNK_BYTES) + u64::from(kernels::MAILBOX_BYTES),
-        );
+        let weight_bytes = u64::from(size.inputs + 1) * u64::from(pitch * CHUNK_BYTES);
+        let (bytes, is_light) = (weight_bytes + u64::from(MAILBOX_BYTES), weight_bytes <= LIGHT_BYTES);
+        // Every block may copy light weights, so the blocks can be small and share out evenly.
+        let each = tiles.div_ceil(limits.multiprocessors);
+        let warps = each.clamp(1, if is_light && each > SCHEDULERS { 2 } else { SPREAD_THREADS / WARP });
+        let blocks = tiles.div_ceil(warps);
         // Shared memory answers sooner than the L1 cache, where hits queue behind the spikes' misses.
         // It is worth having if all the blocks then still run at once.
-        let together = u64::from(blocks.div_ceil(limits.multiprocessors).min(MOST_SPREAD_BLOCKS));
+        let together = u64::from(blocks.div_ceil(limits.multiprocessors).min(MOST_SPREAD_WARPS / warps));
         let is_staged = team.lanes <= 8
             && bytes <= limits.shared_per_block.into()
             && together * (bytes + RESERVED_SHARED_BYTES) <= limits.shared_per_multiprocessor.into();
-        let launch = match is_staged {
-            // Warps without a tile help with the copy.
-            true => Launch::new(blocks, SPREAD_THREADS).shared(bytes as u32),
-            false => Launch::new(blocks, warps * WARP).shared(kernels::MAILBOX_BYTES),
-        };
+        // Warps without a tile help with a long copy.
+        let threads = if is_staged && !is_light { SPREAD_THREADS } else { warps * WARP };
+        let launch =
+            Launch::new(blocks, threads).shared(if is_staged { bytes as u32 } else { MAILBOX_BYTES });
         Some(Self {
             load: team.load,
             launch,

@@ -92,7 +92,10 @@ impl Engine {
     ) -> Result<()> {
         let at_once = match placed.layer.dynamics {
             Dynamics::Spiking(spiking) => {
+                let (positions, updates) =
+                    (placed.geometry.positions(), spiking.spikes * placed.layer.neurons);
                 self.sampled_at_once(placed, if spiking.whole_layer { ROUTED_SLOTS } else { 0 })
+                    .min(self.backend.images_in_a_launch(positions, updates))
             }
             Dynamics::Nnmf { .. } => self.multiplied_at_once(placed),
         };

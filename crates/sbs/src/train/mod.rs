@@ -196,7 +196,8 @@ impl Trainer {
             }
             self.update_weights()?;
             if let Some(plateau) = settings.plateau.filter(|plateau| plateau.each_update || end == used) {
-                let [loss, accuracy] = self.mean_outcome(start..end)?;
+                let first = if plateau.each_update || plateau.last_update_only { start } else { 0 };
+                let [loss, accuracy] = self.mean_outcome(first..end)?;
                 self.course.rate.observe(&plateau, if plateau.on_errors { 1.0 - accuracy } else { loss });
             }
         }

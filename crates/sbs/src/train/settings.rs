@@ -59,22 +59,26 @@ pub enum Loss {
     CrossEntropy,
 }
 
-/// Lowers the learning rate when the mean loss of an epoch's last update has stopped falling.
+/// Lowers the learning rate when an epoch's mean loss has stopped falling.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plateau {
     /// What the rate is multiplied by.
     pub factor: f64,
     /// How many epochs may pass without a relative gain of 1e-4.
     pub patience: u32,
-    /// Watch the update's error rate instead of its loss.
+    /// Watch the error rate instead of the loss.
     pub on_errors: bool,
+    /// Watch only the epoch's last update, as pytorch-sbs does. Its few images make the loss so noisy
+    /// that the rate may fall while the network is still learning.
+    #[serde(default)]
+    pub last_update_only: bool,
     /// Count updates instead of epochs.
     pub each_update: bool,
 }
 
 impl Default for Plateau {
     fn default() -> Self {
-        Self { factor: 0.1, patience: 10, on_errors: false, each_update: false }
+        Self { factor: 0.1, patience: 10, on_errors: false, last_update_only: false, each_update: false }
     }
 }
 

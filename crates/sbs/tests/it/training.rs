@@ -218,7 +218,7 @@ fn a_resumed_run_equals_an_unbroken_one(device: &Device) {
     let settings = Settings {
         batch_size: 3,
         batches_per_update: 2,
-        plateau: Some(Plateau { factor: 0.9, patience: 1, on_errors: false, each_update: true }),
+        plateau: Some(Plateau { factor: 0.9, patience: 1, each_update: true, ..Plateau::default() }),
         augmentation: Some(Augmentation::FULL),
         ..Settings::default()
     };
@@ -292,4 +292,31 @@ fn both_kinds_of_layer_learn_patterns() {
         let epochs = [(); 3].map(|()| trainer.epoch(Progress::NONE).unwrap());
         assert!(epochs[2].loss < epochs[0].loss && epochs[2].test_accuracy > Some(0.9), "{epochs:?}");
     }
+}
+
+/// With a rate too small to learn at, the losses are noise, and that of a last update is other noise.
+#[test]
+fn the_plateau_rule_watches_the_epoch_or_its_last_update() {
+    let data = Dataset::patterns(12, 8, 3, 1);
+    let falls = |last_update_only| {
+        let plateau = Some(Plateau { factor: 0.5, patience: 0, last_update_only, ..Plateau::default() });
+        let settings = Settings {
+            batch_size: 2,
+            batches_per_update: 1,
+            learning_rate: 1e-6,
+            plateau,
+            ..Settings::default()
+        };
+        let mut trainer = Trainer::new(&Device::Cpu, &two_layers(), &data, None, settings).unwrap();
+        let epochs = [(); 12].map(|()| trainer.epoch(Progress::NONE).unwrap());
+        let falls: Vec<bool> =
+            epochs.windows(2).map(|pair| pair[1].learning_rate < pair[0].learning_rate).collect();
+        (falls, epochs.map(|epoch| epoch.loss))
+    };
+    let ((by_epoch, losses), mut best) = (falls(false), f64::MAX);
+    for (&fell, loss) in by_epoch.iter().zip(losses) {
+        assert_eq!(fell, loss >= best * (1.0 - 1e-4));
+        best = if fell { best } else { loss };
+    }
+    assert_ne!(falls(true).0, by_epoch);
 }

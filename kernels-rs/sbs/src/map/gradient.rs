@@ -150,16 +150,10 @@ impl Map for Fold {
         let geometry = &self.geometry;
         let (plane, pixel) = geometry.pixels.split(i);
         let (image, channel) = geometry.channels.split(plane);
-        let mut sum = 0.0;
-        for tap in 0..geometry.taps.get() {
-            if let Some(position) = geometry.position(pixel, tap) {
-                let s = channel * geometry.taps.get() + tap;
-                sum += memory.get(
-                    self.grad_patches,
-                    s * self.populations + image * geometry.positions.get() + position,
-                );
-            }
-        }
+        let sum = geometry.sum_over(pixel, |position, tap| {
+            let s = channel * geometry.taps.get() + tap;
+            memory.get(self.grad_patches, s * self.populations + image * geometry.positions.get() + position)
+        });
         memory.set(self.grad_input, i, sum);
     }
 }

@@ -81,14 +81,14 @@ impl Map for Unpool {
     fn apply(&self, memory: impl Memory, i: u32) {
         let geometry = &self.geometry;
         let (plane, pixel) = geometry.pixels.split(i);
-        let mut sum = 0.0;
-        for tap in 0..geometry.taps.get() {
-            if let Some(position) = geometry.position(pixel, tap)
-                && (self.maximum == 0 || winner(memory, self.input, geometry, plane, position).0 == tap)
-            {
-                sum += memory.get(self.grad_output, plane * geometry.positions.get() + position);
+        let sum = geometry.sum_over(pixel, |position, tap| {
+            let counts = self.maximum == 0 || winner(memory, self.input, geometry, plane, position).0 == tap;
+            if counts {
+                memory.get(self.grad_output, plane * geometry.positions.get() + position)
+            } else {
+                0.0
             }
-        }
+        });
         memory.set(
             self.grad_input,
             i,

@@ -67,6 +67,8 @@ pub struct LearningKeys {
     pub learning_rate_threshold_w: f32,
     pub lr_schedule_name: String,
     pub lr_scheduler_use_performance: bool,
+    /// Ours alone.
+    pub lr_scheduler_use_last_update: bool,
     pub lr_scheduler_factor_w: f64,
     pub lr_scheduler_patience_w: i32,
     pub adapt_learning_rate_after_minibatch: bool,
@@ -89,6 +91,7 @@ impl Default for LearningKeys {
             learning_rate_threshold_w: 1e-5,
             lr_schedule_name: "ReduceLROnPlateau".to_owned(),
             lr_scheduler_use_performance: false,
+            lr_scheduler_use_last_update: false,
             lr_scheduler_factor_w: 0.75,
             lr_scheduler_patience_w: -1,
             adapt_learning_rate_after_minibatch: false,

@@ -116,6 +116,7 @@ impl Keys {
         }
         let mut plateau = Plateau {
             on_errors: keys.lr_scheduler_use_performance,
+            last_update_only: keys.lr_scheduler_use_last_update,
             each_update: keys.adapt_learning_rate_after_minibatch,
             ..Plateau::default()
         };

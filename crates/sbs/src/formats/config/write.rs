@@ -49,6 +49,7 @@ impl Keys {
             learning.lr_scheduler_factor_w = plateau.factor;
             learning.lr_scheduler_patience_w = plateau.patience.cast_signed();
             learning.lr_scheduler_use_performance = plateau.on_errors;
+            learning.lr_scheduler_use_last_update = plateau.last_update_only;
             learning.adapt_learning_rate_after_minibatch = plateau.each_update;
         } else {
             learning.lr_schedule_name = "None".to_owned();
