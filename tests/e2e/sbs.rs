@@ -74,22 +74,24 @@ fn project() -> Sandbox {
 #[test]
 fn training_resumes_and_its_weights_classify() {
     let sandbox = project();
-    let whole = sandbox.json("sbs train --config . -o whole --device cpu --plot loss.png");
+    let whole = sandbox.json("sbs train --config . -o whole --device cpu --seed 5 --plot whole/loss.png");
     assert_eq!(whole["epochs"], 3);
     assert!(whole["accuracy"].as_f64().unwrap() > 0.9, "{whole}");
-    assert!(sandbox.read("loss.png").starts_with(b"\x89PNG"));
+    assert!(sandbox.read("whole/loss.png").starts_with(b"\x89PNG"));
 
-    sandbox.run("sbs train --config . -o parts --epochs 1 --device cpu --threads 1");
+    sandbox.run("sbs train --config . -o parts --epochs 1 --seed 5 --device cpu --threads 1");
     sandbox.refuses("sbs train --config . -o parts", &["parts", "--resume"]);
     sandbox.refuses("sbs train --config . -o parts --resume --seed 4", &["checkpoint.npz", "seed"]);
-    sandbox.run("sbs train --config parts/Settings --epochs 3 -o parts --resume --device cpu --threads 3");
+    sandbox.run("sbs train --epochs 3 -o parts --resume --device cpu --threads 3");
+    assert!(
+        String::from_utf8(sandbox.read("parts/Settings/def.json")).unwrap().contains("\"epoch_id_max\": 3")
+    );
     for file in ["Parameters/Weight_L0_S2.npy", "Parameters/Weight_L1_S2.npy", "history.csv", "training.svg"]
     {
         assert!(sandbox.read(&format!("whole/{file}")) == sandbox.read(&format!("parts/{file}")), "{file}");
     }
 
-    let infer =
-        "sbs infer --config dataset.json network.json def.json --weights whole/Parameters --device cpu";
+    let infer = "sbs infer --config dataset.json network.json def.json --weights whole --seed 5 --device cpu";
     let result = sandbox.json(&format!("{infer} -o classes.csv --plot result.svg"));
     assert_eq!(result["accuracy"], whole["accuracy"]);
     assert!(result["accuracy_by_spikes"][0]["accuracy"].as_f64() < result["accuracy"].as_f64());
@@ -136,6 +138,7 @@ fn bad_training_and_inference_leave_nothing() {
         sandbox.refuses(&line, &["replace an input"]);
     }
     sandbox.refuses("sbs train --config . --data nowhere -o new", &["nowhere", "TrainPatternStorage.npy"]);
+    sandbox.refuses("sbs train --config . -o new --plot new/loss.gif", &["--plot"]);
     sandbox.refuses("sbs train --config . -o new --resume", &["checkpoint.npz"]);
     sandbox.write("network.json", r#"{ "network_structure": { "layer_type": ["CONV2D"] } }"#);
     sandbox.refuses("sbs train --config . -o new", &["CONV2D"]);
@@ -158,9 +161,29 @@ fn idx_files_go_through_the_standard_network() {
     );
     assert_eq!(read("TestLabelStorage.npy").data, npy::Data::U64(vec![7]));
 
+    sandbox.refuses("sbs convert DATA -o DATA", &["exists already"]);
     sandbox.run("sbs init net --preset fashion --data DATA");
     sandbox.refuses("sbs init net", &["exists already"]);
     sandbox.run("sbs train --config net --epochs 1");
     let result = sandbox.json("sbs infer --weights sbs-run/Parameters --images t10k-images-idx3-ubyte --labels t10k-labels-idx1-ubyte");
     assert_eq!(result["confusion"][7].as_array().unwrap().iter().filter(|&count| count == 1).count(), 1);
+}
+
+#[test]
+fn a_previous_layer_is_reused_and_stays_frozen() {
+    let sandbox = project();
+    let weights: Vec<f32> = (0..64 * 12).map(|i| f32::from(i / 12 % 2 == i % 2) / 32.0).collect();
+    std::fs::create_dir(sandbox.path("Previous")).unwrap();
+    npy::write(&sandbox.path("Previous/Weight_L0_S7.npy"), &[64, 12], &weights).unwrap();
+    sandbox.write("frozen.json", r#"{ "learning_parameters": { "w_trainable": [false, true] } }"#);
+    let output = sandbox.run("sbs train --config . frozen.json --epochs 1 --until-accuracy 1");
+    let notes = String::from_utf8(output.stderr).unwrap();
+    assert!(
+        ["Weight_L0_S7.npy", "layer 1 has no file", "ran out"].iter().all(|note| notes.contains(note)),
+        "{notes}"
+    );
+    assert_eq!(
+        sandbox.read("sbs-run/Parameters/Weight_L0_S0.npy"),
+        sandbox.read("Previous/Weight_L0_S7.npy")
+    );
 }

@@ -24,8 +24,8 @@ fn planar(shape: &[usize]) -> Option<[usize; 4]> {
 }
 
 impl Images {
-    /// Takes row-major values that are not negative. If any is above 1 they are divided by 255, or
-    /// by the greatest if that is more.
+    /// Takes row-major values that are not negative. If any is above 1 they are divided by the
+    /// greatest, or by 255 if they are all whole numbers up to that.
     pub fn new(mut values: Vec<f32>, shape: [usize; 4]) -> Result<Self> {
         Tensor::host(&values, &shape).require("images", &shape)?;
         if values.is_empty() {
@@ -38,7 +38,9 @@ impl Images {
             return Err(Error::element("images", &shape, bad, "is negative or not finite"));
         }
         if greatest > 1.0 {
-            values.iter_mut().for_each(|value| *value /= greatest.max(255.0));
+            let are_bytes = values.iter().fold(true, |all, &value| all & (f32::from(value as u8) == value));
+            let scale = if are_bytes { 255.0 } else { greatest };
+            values.iter_mut().for_each(|value| *value /= scale);
         }
         Ok(Self { shape, values })
     }

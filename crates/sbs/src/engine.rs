@@ -68,6 +68,17 @@ impl Engine {
         Ok(())
     }
 
+    /// Queues `work` and finishes it. If queueing fails half way, nothing is left running on the
+    /// caller's tensors, and no fault is left for the next call.
+    pub(crate) fn run(
+        &mut self,
+        shapes: &[(Fault, &[usize])],
+        work: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let queued = work(self);
+        queued.and(self.finish(shapes))
+    }
+
     /// Waits for the queued work, and names the first bad element that it met, by the shapes given.
     pub(crate) fn finish(&mut self, shapes: &[(Fault, &[usize])]) -> Result<()> {
         let status = self.status.read(&self.backend, NO_FAULTS.len())?;

@@ -193,15 +193,19 @@ impl Engine {
             slots: spikes_shape[1],
             ..RawUpdate::zeroed()
         };
-        // SAFETY: the shapes have been checked, and the tensors outlive `finish`.
-        unsafe { self.queue_update(&raw) }?;
-        self.finish(&[
-            (Fault::Weights, &[inputs, neurons]),
-            (Fault::EpsXy, &[inputs, rows, columns]),
-            (Fault::Spikes, &spikes_shape),
-            (Fault::H, &shape),
-            (Fault::Scale, &[images, rows, columns]),
-        ])?;
+        self.run(
+            &[
+                (Fault::Weights, &[inputs, neurons]),
+                (Fault::EpsXy, &[inputs, rows, columns]),
+                (Fault::Spikes, &spikes_shape),
+                (Fault::H, &shape),
+                (Fault::Scale, &[images, rows, columns]),
+            ],
+            |engine| {
+                // SAFETY: the shapes have been checked, and the tensors outlive `run`.
+                unsafe { engine.queue_update(&raw) }
+            },
+        )?;
         h.deliver(&self.backend)?;
         scale.deliver(&self.backend)
     }

@@ -8,11 +8,11 @@ use std::time::Instant;
 use clap::Args;
 use quadriga_common::npy::{self, NpzWriter};
 use quadriga_common::{OutputFile, check_not_an_input, write_file};
-use quadriga_sbs::formats::{Split, find_split, read_dataset, read_images, read_weights};
+use quadriga_sbs::formats::{Split, find_split, find_weights, read_dataset, read_images, read_weights};
 use quadriga_sbs::{Architecture, Classifier, Dataset, Images, Inference, MOST_SLOTS, Predictions};
 use serde_json::json;
 
-use super::setup::Choice;
+use super::setup::{Choice, note_weights};
 use super::{UPDATES_PER_CORE_SECOND, figures};
 use crate::plot::{Figure, PlotFile};
 use crate::{Failure, Result, Session};
@@ -95,28 +95,25 @@ impl Command {
         architecture: &Architecture,
         data_path: Option<&Path>,
     ) -> Result<(Images, Option<Vec<u32>>)> {
-        let (path, labels) = match (&self.images, data_path) {
+        let (path, label_file) = match (&self.images, data_path) {
             (Some(images), _) => (images.clone(), self.labels.clone()),
             (None, Some(folder)) => {
                 find_split(folder, Split::Test).map(|[images, labels]| (images, Some(labels)))?
             }
             (None, None) => return Err(Failure::bad_input("give --images, or a --config with a data_path")),
         };
-        if let Some(out) = &self.out {
-            let weights = self.weights.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-            let is_weight = |path: &PathBuf| {
-                path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("Weight_L"))
-            };
-            check_not_an_input(out, weights.filter(is_weight).chain([path.clone()]).chain(labels.clone()))?;
-        }
-        let (mut images, mut labels) = if let Some(labels) = labels {
+        let (mut images, mut labels) = if let Some(labels) = &label_file {
             let Dataset { images, labels } =
-                read_dataset(&path, &labels, |shape| architecture.classes(shape))?;
+                read_dataset(&path, labels, |shape| architecture.classes(shape))?;
             (images, Some(labels))
         } else {
             (read_images(&path)?, None)
         };
         architecture.classes(images.image_shape()).map_err(|error| error.in_file(&path))?;
+        if let Some(out) = &self.out {
+            let weights = find_weights(architecture, &self.weights)?.into_iter().flatten();
+            check_not_an_input(out, weights.chain([path]).chain(label_file))?;
+        }
         images.truncate(self.limit.map_or(usize::MAX, NonZeroUsize::get));
         labels.iter_mut().for_each(|labels| labels.truncate(images.count()));
         Ok((images, labels))
@@ -127,6 +124,7 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
     let out = command.out.as_deref().map(|path| writer(path).map(|write| (path, write))).transpose()?;
     let config = command.network.read()?;
     let (images, labels) = command.read_data(&config.architecture, config.data_path.as_deref())?;
+    note_weights(&config.architecture, &command.weights, session)?;
     let network = read_weights(config.architecture, &command.weights)?;
     let (architecture, count) = (network.architecture(), images.count());
     let inference =

@@ -5,18 +5,22 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
-use quadriga_common::{FileError, OutputFile, write_file};
-use quadriga_sbs::formats::{Config, Split, find_split, read_dataset, read_weights, write_weights};
+use quadriga_common::{FileError, write_file};
+use quadriga_sbs::formats::{
+    Config, Split, WEIGHTS_FOLDER, find_split, read_dataset, read_weights_or, write_weights,
+};
 use quadriga_sbs::{Dataset, Epoch, Network, Trainer};
 use serde_json::json;
 
-use super::setup::Choice;
+use super::setup::{Choice, is_used, note_weights};
 use super::{UPDATES_PER_CORE_SECOND, figures};
 use crate::plot::{Figure, PlotFile};
 use crate::{Failure, Result, Session};
 
 const CHECKPOINT: &str = "checkpoint.npz";
-const WEIGHTS: &str = "Parameters";
+const SETTINGS: &str = "Settings";
+const HISTORY: &str = "history.csv";
+const PLOT: &str = "training.svg";
 
 #[derive(Args)]
 pub struct Command {
@@ -40,10 +44,11 @@ pub struct Command {
     /// The folder for the weights, the checkpoint and the history
     #[arg(long, short, value_name = "DIR", default_value = "sbs-run")]
     out: PathBuf,
-    /// Go on from the checkpoint in that folder
+    /// Go on from the checkpoint in that folder; the settings and the seed need not be given again
     #[arg(long)]
     resume: bool,
-    /// Start from the weights in this folder instead of random ones
+    /// Start from the weights in this folder; layers that have none there start at random
+    /// [default: Previous, beside the configuration]
     #[arg(long, value_name = "DIR")]
     weights: Option<PathBuf>,
     /// Stop once there have been this many epochs [default: the configuration's epoch_id_max]
@@ -53,11 +58,12 @@ pub struct Command {
     #[arg(long, value_name = "FRACTION")]
     until_accuracy: Option<f64>,
     /// Fixes the first weights, the order of the images, their augmentation and the spikes
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
+    /// [default: 0]
+    #[arg(long)]
+    seed: Option<u64>,
     /// Draw loss and accuracy (.svg or .png); training.svg in the folder always has them
     #[arg(long, value_name = "FILE")]
-    plot: Option<PlotFile>,
+    plot: Option<String>,
 }
 
 impl Command {
@@ -84,14 +90,53 @@ impl Command {
         if self.until_accuracy.is_some_and(|fraction| !(0.0..=1.0).contains(&fraction)) {
             return Err(Failure::bad_input("--until-accuracy is a fraction from 0 to 1"));
         }
-        let has_weights = self.out.join(WEIGHTS).read_dir().is_ok_and(|mut files| files.next().is_some());
-        if !self.resume && (has_weights || self.out.join(CHECKPOINT).exists()) {
+        let mut ours = [CHECKPOINT, WEIGHTS_FOLDER, SETTINGS, HISTORY, PLOT].into_iter();
+        if let Some(name) = ours.find(|name| !self.resume && is_used(&self.out.join(name))) {
             let folder = self.out.display();
             return Err(Failure::bad_input(format!(
-                "{folder} holds an earlier run: give --resume, or another --out"
+                "{folder} has an earlier run's {name}: give --resume, or another --out"
             )));
         }
         Ok(())
+    }
+
+    fn config(&self) -> Result<Config> {
+        let stored = self.resume.then(|| Trainer::settings_of(&self.out.join(CHECKPOINT))).transpose()?;
+        let mut config = match stored {
+            Some(_) if !self.network.is_given() => Config::read(&[self.out.join(SETTINGS)])?,
+            _ => self.network.read()?,
+        };
+        config.settings.seed = self.seed.or(stored.map(|settings| settings.seed)).unwrap_or(0);
+        config.epochs = self.epochs.unwrap_or(config.epochs);
+        config.data_path = self.data.clone().or(config.data_path).filter(|_| self.images.is_none());
+        Ok(config)
+    }
+
+    fn first_network(&self, config: &Config, session: &Session) -> Result<Network> {
+        let (architecture, range, seed) =
+            (config.architecture.clone(), config.weight_range, config.settings.seed);
+        if self.resume && self.weights.is_some() {
+            session.note("the weights come from the checkpoint, not from --weights");
+        }
+        let Some(folder) = self.weights.clone().or(self.network.previous()).filter(|_| !self.resume) else {
+            return Ok(Network::random_in(architecture, range, seed)?);
+        };
+        note_weights(&architecture, &folder, session)?;
+        Ok(read_weights_or(architecture, &folder, |number, layer| {
+            session.note(format_args!("layer {number} has no file, and starts at random"));
+            layer.random_weights(range, seed, number as u32)
+        })?)
+    }
+
+    /// Makes the run's folder, in which the plot may lie.
+    fn prepare_outputs(&self) -> Result<Option<PlotFile>> {
+        let is_new = !self.out.exists();
+        std::fs::create_dir_all(&self.out).map_err(FileError::writing(&self.out))?;
+        let plot = self.plot.as_deref().map(str::parse).transpose();
+        if plot.is_err() && is_new {
+            std::fs::remove_dir(&self.out).map_err(FileError::writing(&self.out))?;
+        }
+        plot.map_err(|cause| Failure::bad_input(format!("--plot: {cause}")))
     }
 
     fn is_done(&self, history: &[Epoch], epochs: u32) -> bool {
@@ -103,14 +148,8 @@ impl Command {
 
 pub fn run(command: Command, session: &Session) -> Result<()> {
     command.check()?;
-    let (out, mut config) = (&command.out, command.network.read()?);
-    config.settings.seed = command.seed;
-    config.epochs = command.epochs.unwrap_or(config.epochs);
-    config.data_path = command.data.clone().or(config.data_path);
-    let network = match &command.weights {
-        Some(folder) => read_weights(config.architecture.clone(), folder)?,
-        None => Network::random_in(config.architecture.clone(), config.weight_range, command.seed)?,
-    };
+    let (out, config) = (&command.out, command.config()?);
+    let network = command.first_network(&config, session)?;
     let (train, test) = command.read_data(&config)?;
     if command.until_accuracy.is_some() && test.is_none() {
         return Err(Failure::bad_input("--until-accuracy needs test images"));
@@ -121,30 +160,26 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
     let mut trainer = Trainer::new(&device, &network, &train, test.as_ref(), config.settings)?;
     drop((train, test));
 
-    let (start, checkpoint) = (Instant::now(), out.join(CHECKPOINT));
-    if command.resume {
-        trainer.resume(&checkpoint)?;
-        write_results(&trainer, out)?;
-    } else {
-        std::fs::create_dir_all(out).map_err(FileError::writing(out))?;
-        OutputFile::check(&checkpoint)?;
-    }
+    let (start, checkpoint, plot) = (Instant::now(), out.join(CHECKPOINT), command.prepare_outputs()?);
+    if command.resume { trainer.resume(&checkpoint) } else { trainer.save(&checkpoint) }?;
+    config.write(&out.join(SETTINGS))?;
+    write_results(&trainer, out)?;
     while !command.is_done(trainer.history(), config.epochs) {
         let epoch = session.with_progress(|progress| trainer.epoch(progress))?;
         // The checkpoint goes first, since the rest can be made again from it.
         trainer.save(&checkpoint)?;
         write_results(&trainer, out)?;
-        if epoch.number == 0 && !out.join("Settings").exists() {
-            config.write(&out.join("Settings"))?;
-        }
         session.note(format_args!("{} ({:.1} s)", describe(&epoch), start.elapsed().as_secs_f64()));
     }
 
     let (history, seconds) = (trainer.history(), start.elapsed().as_secs_f64());
-    if let Some(plot) = &command.plot {
+    if let Some(wanted) = command.until_accuracy.filter(|_| !command.is_done(history, u32::MAX)) {
+        session.note(format_args!("the epochs ran out before the test accuracy reached {wanted}"));
+    }
+    if let Some(plot) = &plot {
         figure(history).save(plot)?;
     }
-    let (last, weights) = (history.last(), out.join(WEIGHTS));
+    let (last, weights) = (history.last(), out.join(WEIGHTS_FOLDER));
     let json = json!({
         "device": device.to_string(),
         "epochs": history.len(),
@@ -175,8 +210,8 @@ fn figure(history: &[Epoch]) -> Figure {
 fn write_results(trainer: &Trainer, out: &Path) -> Result<()> {
     let history = trainer.history();
     let Some(last) = history.last() else { return Ok(()) };
-    write_weights(&trainer.network()?, &out.join(WEIGHTS), last.number)?;
-    write_file(&out.join("history.csv"), |file| {
+    write_weights(&trainer.network()?, &out.join(WEIGHTS_FOLDER), last.number)?;
+    write_file(&out.join(HISTORY), |file| {
         writeln!(file, "epoch,loss,train_accuracy,test_accuracy,learning_rate")?;
         history.iter().try_for_each(|Epoch { number, loss, train_accuracy, test_accuracy, learning_rate }| {
             let test_accuracy = test_accuracy.map_or(String::new(), |accuracy| accuracy.to_string());
@@ -184,5 +219,5 @@ fn write_results(trainer: &Trainer, out: &Path) -> Result<()> {
         })
     })?;
     let svg = figure(history).to_svg()?;
-    Ok(write_file(&out.join("training.svg"), |file| file.write_all(svg.as_bytes()))?)
+    Ok(write_file(&out.join(PLOT), |file| file.write_all(svg.as_bytes()))?)
 }

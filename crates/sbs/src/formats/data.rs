@@ -68,7 +68,8 @@ pub enum Split {
 }
 
 impl Split {
-    fn storage(self) -> [String; 2] {
+    /// What pytorch-sbs calls its images and its labels.
+    pub fn storage(self) -> [String; 2] {
         ["Pattern", "Label"].map(|what| format!("{self:?}{what}Storage.npy"))
     }
 }

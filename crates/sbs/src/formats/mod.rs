@@ -9,4 +9,4 @@ mod weights;
 pub use case::Case;
 pub use config::Config;
 pub use data::{Split, find_split, read_dataset, read_images, read_labels, write_split};
-pub use weights::{read_weights, write_weights};
+pub use weights::{WEIGHTS_FOLDER, find_weights, read_weights, read_weights_or, write_weights};

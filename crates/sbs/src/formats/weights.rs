@@ -10,6 +10,9 @@ use crate::layer::Layer;
 use crate::network::{Architecture, Network, Stage};
 use crate::tensor::Tensor;
 
+/// Where a run of pytorch-sbs keeps its weights.
+pub const WEIGHTS_FOLDER: &str = "Parameters";
+
 /// A layer's files, by what follows its number in their names.
 type Files = BTreeMap<String, PathBuf>;
 
@@ -28,30 +31,53 @@ fn list(folder: &Path) -> Result<BTreeMap<usize, Files>> {
     Ok(layers)
 }
 
-/// Reads a file for each layer, SbS pooling apart, and scales each column to sum to 1.
+/// The file of each stage that has one in `folder`, or else in its `Parameters` folder.
 ///
-/// If layers have several files, it reads the latest epoch that all of those have.
-pub fn read_weights(architecture: Architecture, folder: &Path) -> Result<Network> {
-    let layers = list(folder)?;
+/// They are of the latest epoch that every layer with files has. Failing that, each must have one.
+pub fn find_weights(architecture: &Architecture, folder: &Path) -> Result<Vec<Option<PathBuf>>> {
+    let mut layers = list(folder)?;
+    if layers.is_empty() && folder.join(WEIGHTS_FOLDER).is_dir() {
+        layers = list(&folder.join(WEIGHTS_FOLDER))?;
+    }
+    let tags = layers.values().take(1).flat_map(Files::keys);
+    let common = tags.filter(|&tag| layers.values().all(|files| files.contains_key(tag)));
+    let latest = common.filter_map(|tag| Some((tag.strip_prefix('s')?.parse::<u64>().ok()?, tag))).max();
+    let mut found = vec![None; architecture.stages.len()];
     for (&number, files) in &layers {
+        let path = match latest {
+            Some((_, tag)) => files.get(tag),
+            None => files.values().next().filter(|_| files.len() == 1),
+        };
+        let several = format!("there are several Weight_L{number}_*.npy, and no epoch has all the layers");
+        let path = path.ok_or_else(|| FileError::invalid(folder, several))?;
         if !matches!(architecture.stages.get(number), Some(Stage::Layer(..))) {
-            let path = files.values().next().map_or(folder, |path| path);
             return Err(
                 FileError::invalid(path, format!("the network's layer {number} has no weights")).into()
             );
         }
+        found[number] = Some(path.clone());
     }
-    let several: Vec<&Files> = layers.values().filter(|files| files.len() > 1).collect();
-    let tags = several.first().into_iter().flat_map(|files| files.keys());
-    let common = tags.filter(|&tag| several.iter().all(|files| files.contains_key(tag)));
-    let latest = common.filter_map(|tag| Some((tag.strip_prefix('s')?.parse::<u64>().ok()?, tag))).max();
-    Network::new(architecture, |number, layer| {
-        let invalid = |reason: &str| FileError::invalid(folder, format!("{reason} Weight_L{number}_*.npy"));
-        let files = layers.get(&number).ok_or_else(|| invalid("there is no"))?;
-        let path =
-            if files.len() == 1 { files.values().next() } else { latest.and_then(|(_, tag)| files.get(tag)) };
-        let path = path.ok_or_else(|| invalid("no epoch has all the layers, and there are several"))?;
-        read_layer(layer, path).map_err(|error| error.in_file(path))
+    Ok(found)
+}
+
+/// Reads the files of [`find_weights`], and scales each column to sum to 1. Every layer needs one,
+/// SbS pooling apart.
+pub fn read_weights(architecture: Architecture, folder: &Path) -> Result<Network> {
+    read_weights_or(architecture, folder, |number, _| {
+        Err(FileError::invalid(folder, format!("there is no Weight_L{number}_*.npy")).into())
+    })
+}
+
+/// As [`read_weights`], with what `missing` gives for each numbered layer that has no file.
+pub fn read_weights_or(
+    architecture: Architecture,
+    folder: &Path,
+    mut missing: impl FnMut(usize, &Layer) -> Result<Vec<f32>>,
+) -> Result<Network> {
+    let files = find_weights(&architecture, folder)?;
+    Network::new(architecture, |number, layer| match &files[number] {
+        Some(path) => read_layer(layer, path).map_err(|error| error.in_file(path)),
+        None => missing(number, layer),
     })
 }
 

@@ -111,16 +111,18 @@ impl Engine {
             grad_input: grad_input.ptr,
             grad_weights: grad_weights.ptr,
         };
-        // SAFETY: the shapes have been checked, and the tensors outlive `finish`.
-        unsafe {
-            self.check(Fault::Input, input.ptr, pass.input.len())?;
-            self.check(Fault::Weights, weights.ptr, pass.weights.len())?;
-            if !raw.grad_weights.is_null() {
-                self.backend.fill(raw.grad_weights.cast(), pass.weights.len(), 0)?;
+        self.run(&[(Fault::Input, &shape), (Fault::Weights, &weights_shape)], |engine| {
+            // SAFETY: the shapes have been checked, and the tensors outlive `run`.
+            unsafe {
+                engine.check(Fault::Input, input.ptr, pass.input.len())?;
+                engine.check(Fault::Weights, weights.ptr, pass.weights.len())?;
+                if !raw.grad_weights.is_null() {
+                    engine.backend.fill(raw.grad_weights.cast(), pass.weights.len(), 0)?;
+                }
+                engine.queue_backward(&placed, raw)?;
             }
-            self.queue_backward(&placed, raw)?;
-        }
-        self.finish(&[(Fault::Input, &shape), (Fault::Weights, &weights_shape)])?;
+            Ok(())
+        })?;
         grad_input.deliver(&self.backend)?;
         grad_weights.deliver(&self.backend)
     }

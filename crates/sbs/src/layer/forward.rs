@@ -62,21 +62,23 @@ impl Engine {
         let (input, weights) = (self.backend.input("input", input)?, self.backend.input("weights", weights)?);
         let h = self.backend.output("h", h, false)?;
         let batch = Batch::in_order(input.ptr, images, draw.first_image)?;
-        // SAFETY: the shapes have been checked, and the tensors outlive `finish`.
-        unsafe {
-            self.check(Fault::Input, input.ptr, input_len)?;
-            if let Dynamics::Nnmf { .. } = layer.dynamics {
-                self.check(Fault::Weights, weights.ptr, weights_len)?;
+        self.run(&[(Fault::Input, &shape), (Fault::Weights, &layer.weights_shape())], |engine| {
+            // SAFETY: the shapes have been checked, and the tensors outlive `run`.
+            unsafe {
+                engine.check(Fault::Input, input.ptr, input_len)?;
+                if let Dynamics::Nnmf { .. } = layer.dynamics {
+                    engine.check(Fault::Weights, weights.ptr, weights_len)?;
+                }
+                engine.queue_forward(
+                    &placed,
+                    batch,
+                    weights.ptr,
+                    Purpose::Spikes.key(draw.seed, draw.epoch, draw.layer),
+                    h.ptr,
+                )?;
             }
-            self.queue_forward(
-                &placed,
-                batch,
-                weights.ptr,
-                Purpose::Spikes.key(draw.seed, draw.epoch, draw.layer),
-                h.ptr,
-            )?;
-        }
-        self.finish(&[(Fault::Input, &shape), (Fault::Weights, &layer.weights_shape())])?;
+            Ok(())
+        })?;
         h.deliver(&self.backend)
     }
 

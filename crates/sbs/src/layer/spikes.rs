@@ -42,14 +42,16 @@ impl Engine {
         let (input, output) =
             (self.backend.input("input", input)?, self.backend.output("patches", patches, false)?);
         let (input_len, patches_len) = (geometry.input_len(), geometry.patches_len());
-        for (first, images) in pieces(images, (1 << 30) / input_len.max(patches_len)) {
-            let patches = Patches { input: input.ptr.add(first * input_len), geometry };
-            let inputs = Divisor::new(geometry.inputs());
-            let unfold = Unfold { patches, output: output.ptr.add(first * patches_len), inputs };
-            // SAFETY: the shapes have been checked.
-            unsafe { self.backend.map(unfold, images * patches_len, 4) }?;
-        }
-        self.finish(&[])?;
+        self.run(&[], |engine| {
+            for (first, images) in pieces(images, (1 << 30) / input_len.max(patches_len)) {
+                let patches = Patches { input: input.ptr.add(first * input_len), geometry };
+                let inputs = Divisor::new(geometry.inputs());
+                let unfold = Unfold { patches, output: output.ptr.add(first * patches_len), inputs };
+                // SAFETY: the shapes have been checked.
+                unsafe { engine.backend.map(unfold, images * patches_len, 4) }?;
+            }
+            Ok(())
+        })?;
         output.deliver(&self.backend)
     }
 
@@ -80,31 +82,33 @@ impl Engine {
         let spikes = self.backend.output("spikes", spikes, false)?;
         let (positions, slots, inputs) =
             (Divisor::new((rows * columns) as u32), Divisor::new(slots as u32), inputs as u32);
-        // SAFETY: the shape has been checked.
-        unsafe { self.check(Fault::Input, patches.ptr, images * patches_len) }?;
-        for (first, images) in
-            pieces(images, self.backend.images_at_once(patches_len.max(spikes_len), ON_CPU))
-        {
-            let sums = self.sampler.prefix_sums.reserve(&self.backend, images * patches_len)?;
-            let cumulate =
-                Cumulate { patches: patches.ptr.add(first * patches_len), sums, positions, inputs };
-            let search = Search {
-                sums: sums.as_const(),
-                uniform: uniform.ptr.add(first * spikes_len),
-                spikes: spikes.ptr.add(first * spikes_len),
-                status: self.status(),
-                first: (first * spikes_len) as u64,
-                positions,
-                slots,
-                inputs,
-            };
-            // SAFETY: the shapes have been checked, and `sums` has just been reserved.
-            unsafe {
-                self.backend.map(cumulate, images * rows * columns, inputs as usize)?;
-                self.backend.map(search, images * spikes_len, 16)?;
+        self.run(&[(Fault::Input, &shape), (Fault::Uniform, &spikes_shape)], |engine| {
+            // SAFETY: the shape has been checked.
+            unsafe { engine.check(Fault::Input, patches.ptr, images * patches_len) }?;
+            for (first, images) in
+                pieces(images, engine.backend.images_at_once(patches_len.max(spikes_len), ON_CPU))
+            {
+                let sums = engine.sampler.prefix_sums.reserve(&engine.backend, images * patches_len)?;
+                let cumulate =
+                    Cumulate { patches: patches.ptr.add(first * patches_len), sums, positions, inputs };
+                let search = Search {
+                    sums: sums.as_const(),
+                    uniform: uniform.ptr.add(first * spikes_len),
+                    spikes: spikes.ptr.add(first * spikes_len),
+                    status: engine.status(),
+                    first: (first * spikes_len) as u64,
+                    positions,
+                    slots,
+                    inputs,
+                };
+                // SAFETY: the shapes have been checked, and `sums` has just been reserved.
+                unsafe {
+                    engine.backend.map(cumulate, images * rows * columns, inputs as usize)?;
+                    engine.backend.map(search, images * spikes_len, 16)?;
+                }
             }
-        }
-        self.finish(&[(Fault::Input, &shape), (Fault::Uniform, &spikes_shape)])?;
+            Ok(())
+        })?;
         spikes.deliver(&self.backend)
     }
 
@@ -131,28 +135,30 @@ impl Engine {
             (self.backend.input("input", input)?, self.backend.output("spikes", spikes, false)?);
         let batch = Batch::in_order(input.ptr, images, draw.first_image)?;
         let key = Purpose::Spikes.key(draw.seed, draw.epoch, draw.layer);
-        // SAFETY: the shape has been checked.
-        unsafe { self.check(Fault::Input, input.ptr, images * geometry.input_len()) }?;
-        for (first, images) in pieces(images, self.sampled_at_once(&placed, slots)) {
-            self.sampler.cursors.zero(&self.backend, images * rows * columns)?;
-            // SAFETY: the piece is within the tensors, and is small enough for the scratch space.
-            unsafe {
-                let sampler = self.queue_tables(
-                    &placed,
-                    spiking.whole_layer,
-                    batch.piece(&geometry, first, images),
-                    key,
-                )?;
-                self.write_trains(
-                    &placed,
-                    sampler,
-                    images,
-                    spikes.ptr.add(first * slots * rows * columns),
-                    slots,
-                )?;
+        self.run(&[(Fault::Input, &shape)], |engine| {
+            // SAFETY: the shape has been checked.
+            unsafe { engine.check(Fault::Input, input.ptr, images * geometry.input_len()) }?;
+            for (first, images) in pieces(images, engine.sampled_at_once(&placed, slots)) {
+                engine.sampler.cursors.zero(&engine.backend, images * rows * columns)?;
+                // SAFETY: the piece is within the tensors, and is small enough for the scratch space.
+                unsafe {
+                    let sampler = engine.queue_tables(
+                        &placed,
+                        spiking.whole_layer,
+                        batch.piece(&geometry, first, images),
+                        key,
+                    )?;
+                    engine.write_trains(
+                        &placed,
+                        sampler,
+                        images,
+                        spikes.ptr.add(first * slots * rows * columns),
+                        slots,
+                    )?;
+                }
             }
-        }
-        self.finish(&[(Fault::Input, &shape)])?;
+            Ok(())
+        })?;
         spikes.deliver(&self.backend)
     }
 

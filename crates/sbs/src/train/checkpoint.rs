@@ -22,7 +22,27 @@ struct Run {
     pending: usize,
 }
 
+impl Run {
+    fn read(file: &mut Npz) -> Result<Self> {
+        let version = file.values::<u32>("version")?.1;
+        if version != [VERSION] {
+            return Err(Error::setting(
+                "version",
+                format!("it is {version:?}, and this program reads {VERSION}"),
+            ));
+        }
+        serde_json::from_slice(&file.values("run")?.1).map_err(|error| Error::setting("run", error))
+    }
+}
+
 impl Trainer {
+    /// The settings that a checkpoint was made with.
+    pub fn settings_of(checkpoint: &Path) -> Result<Settings> {
+        Run::read(&mut Npz::open(checkpoint)?)
+            .map(|run| run.settings)
+            .map_err(|error| error.in_file(checkpoint))
+    }
+
     /// The number and the shape of the weights of each stage that has any.
     fn layers(&self) -> Vec<(usize, [usize; 2])> {
         let shape = |(number, stage): (usize, &Stage)| match stage {
@@ -64,19 +84,15 @@ impl Trainer {
     }
 
     fn restore(&mut self, file: &mut Npz) -> Result<()> {
-        let version = file.values::<u32>("version")?.1;
-        if version != [VERSION] {
-            return Err(Error::setting(
-                "version",
-                format!("it is {version:?}, and this program reads {VERSION}"),
-            ));
-        }
-        let run: Run =
-            serde_json::from_slice(&file.values("run")?.1).map_err(|error| Error::setting("run", error))?;
+        let run = Run::read(file)?;
+        let [theirs, ours] = [run.settings, self.settings].map(|settings| serde_json::json!(settings));
+        let mut fields = theirs.as_object().into_iter().flatten();
+        let setting = fields
+            .find(|&(name, value)| *value != ours[name])
+            .map(|(name, value)| format!("{name} = {value}"));
         let differences = [
             (run.architecture != self.pass.architecture, "another network"),
-            (run.settings.seed != self.settings.seed, &format!("the seed {}", run.settings.seed)),
-            (run.settings != self.settings, "other settings"),
+            (setting.is_some(), setting.as_deref().unwrap_or_default()),
             (run.fingerprint != self.fingerprint, "another training set"),
         ];
         if let Some((_, difference)) = differences.iter().find(|(differs, _)| *differs) {

@@ -21,7 +21,7 @@ use crate::backend::{Array, pieces};
 use crate::dataset::Dataset;
 use crate::error::{Error, Result, in_range};
 use crate::layer::Purpose;
-use crate::network::{Inference, Network, Pass, Source, Stage, Step};
+use crate::network::{Inference, Learning, Network, Pass, Source, Stage, Step};
 use crate::tensor::Spikes;
 use crate::window::Sizes;
 
@@ -95,7 +95,11 @@ impl Trainer {
     ) -> Result<Self> {
         settings.check()?;
         if !network.architecture().stages.iter().any(Stage::learns) {
-            return Err(Error::setting("w_trainable", "no layer of the network learns"));
+            return Err(Error::setting("w_trainable and learning_active", "no layer of the network learns"));
+        }
+        if let Some(Stage::Layer(last, Learning::Local)) = network.architecture().stages.last() {
+            let stage = network.weights().len() - 1;
+            train.check_labels(last.neurons).map_err(|error| error.in_layer(stage))?;
         }
         let (mut pass, count) = (Pass::new(device, network)?, train.images.count());
         pass.steps = Step::plan(network.architecture(), train.images.image_shape())?;

@@ -139,6 +139,9 @@ fn images_read_the_same_however_they_are_saved() {
         assert_eq!(read_images(&path).unwrap(), expected);
     }
 
+    let scaled = |values: [f32; 2]| Images::new(values.into(), [1, 1, 1, 2]).unwrap().values()[0];
+    assert_h(&[[0.5, 1.000_000_1], [51.0, 200.0], [500.0, 1000.0]].map(scaled), &[0.5, 0.2, 0.5]);
+
     let data = Dataset { images: Images::new(values.to_vec(), [1, 2, 2, 3]).unwrap(), labels: vec![4] };
     write_split(folder.path(), Split::Test, &data).unwrap();
     let [images, labels] = find_split(folder.path(), Split::Test).unwrap();
@@ -185,6 +188,9 @@ fn weights_go_both_ways_and_must_match_the_network() {
     }
     fs::remove_file(path("Weight_L4_S11.npy")).unwrap();
     assert_eq!(read().unwrap(), networks[1]);
+    // A layer that has one file must not be mixed with later epochs of the others.
+    fs::remove_file(path("Weight_L4_S9.npy")).unwrap();
+    assert_eq!(read().unwrap(), networks[1]);
 
     let mut last: Vec<f64> = networks[1].weights()[5].iter().map(|&weight| 3.0 * f64::from(weight)).collect();
     npy::write(&path("Weight_L5_S10.npy"), &[96, 10], &last).unwrap();
@@ -196,4 +202,18 @@ fn weights_go_both_ways_and_must_match_the_network() {
     assert_refused(read(), &["Weight_L5_S10.npy", "weights[2, 3]"]);
     npy::write(&path("Weight_L1_S10.npy"), &[96, 10], &last).unwrap();
     assert_refused(read(), &["Weight_L1_S10.npy", "layer 1 has no weights"]);
+}
+
+#[test]
+fn spiking_and_nnmf_layers_keep_their_step_sizes_apart() {
+    for (epsilon_0, factor) in [(0.5, 0.5), (0.7, 0.3), (0.0, 2.0), (1.1, 0.123)] {
+        let def = DEF.replace("0.5", &epsilon_0.to_string());
+        let folder = config_folder(
+            NETWORK,
+            &def.replace("\"loss_mode\": 1", &format!("\"eps_xy_intitial\": {factor}")),
+        );
+        let config = Config::read(&[folder.path()]).unwrap();
+        config.write(folder.path()).unwrap();
+        assert_eq!(Config::read(&[folder.path()]).unwrap(), config);
+    }
 }

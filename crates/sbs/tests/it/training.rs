@@ -242,8 +242,8 @@ fn a_resumed_run_equals_an_unbroken_one(device: &Device) {
     assert_eq!(unbroken.network().unwrap(), resumed.network().unwrap());
     assert!(resumed.history()[2].learning_rate < settings.learning_rate);
 
-    assert_refused(trainer(&data, Settings { seed: 9, ..settings }).resume(&path), &["c.npz", "the seed 0"]);
-    assert_refused(trainer(&data, Settings { batch_size: 2, ..settings }).resume(&path), &["other settings"]);
+    assert_refused(trainer(&data, Settings { seed: 9, ..settings }).resume(&path), &["c.npz", "seed = 0"]);
+    assert_refused(trainer(&data, Settings { batch_size: 2, ..settings }).resume(&path), &["batch_size = 3"]);
     assert_refused(
         trainer(&Dataset::patterns(19, 8, 3, 2), settings).resume(&path),
         &["another training set"],

@@ -59,6 +59,8 @@ pub struct Structure {
 #[derive(Serialize, Deserialize)]
 #[serde(default, expecting = "an object")]
 pub struct LearningKeys {
+    pub learning_active: bool,
+    pub kepp_last_grad_scale: bool,
     pub loss_mode: i64,
     pub loss_coeffs_mse: f32,
     pub loss_coeffs_kldiv: f32,
@@ -83,6 +85,8 @@ pub struct LearningKeys {
 impl Default for LearningKeys {
     fn default() -> Self {
         Self {
+            learning_active: true,
+            kepp_last_grad_scale: true,
             loss_mode: 0,
             loss_coeffs_mse: 0.5,
             loss_coeffs_kldiv: 1.0,

@@ -97,7 +97,10 @@ impl Keys {
         // A layer that skips its gradient also leaves none for the layers below.
         let is_cut_off = (number..structure.layer_type.len())
             .any(|above| entry(&learning.sbs_skip_gradient_calculation, above) == Some(true));
-        let learning = match entry(&learning.w_trainable, number) == Some(true) && !is_cut_off {
+        let learning = match entry(&learning.w_trainable, number) == Some(true)
+            && learning.learning_active
+            && !is_cut_off
+        {
             _ if name.contains("POOLING") => Learning::Pooling,
             false => Learning::Frozen,
             true if name.contains("LOCAL") => Learning::Local,
@@ -112,6 +115,12 @@ impl Keys {
             return Err(Error::setting(
                 "optimizer_name",
                 format!("{:?} is not supported; there is Adam", keys.optimizer_name),
+            ));
+        }
+        if !keys.kepp_last_grad_scale && !keys.disable_scale_grade {
+            return Err(Error::setting(
+                "kepp_last_grad_scale",
+                "false is not supported; there is disable_scale_grade",
             ));
         }
         let mut plateau = Plateau {

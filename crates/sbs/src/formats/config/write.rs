@@ -33,6 +33,8 @@ impl Keys {
         };
         config.architecture.stages.iter().for_each(|stage| keys.push(stage));
 
+        keys.split_step_size(&config.architecture.stages);
+
         let learning = &mut keys.learning_parameters;
         learning.number_of_batches_for_one_update = settings.batches_per_update;
         learning.learning_rate_gamma_w = settings.learning_rate;
@@ -57,6 +59,30 @@ impl Keys {
         keys
     }
 
+    /// NNMF layers take `epsilon_0` as it is, and spiking ones its product with `eps_xy_intitial`.
+    fn split_step_size(&mut self, stages: &[Stage]) {
+        let (mut plain, mut product) = (None, None);
+        for stage in stages {
+            match stage {
+                Stage::Layer(Layer { dynamics: Dynamics::Nnmf { epsilon, .. }, .. }, _) => {
+                    plain = Some(*epsilon)
+                }
+                Stage::Layer(Layer { dynamics: Dynamics::Spiking(spiking), .. }, _) => {
+                    product = Some(spiking.epsilon_0)
+                }
+                _ => {}
+            }
+        }
+        self.epsilon_0 = plain.or(product).unwrap_or(1.0);
+        if let Some(product) = product {
+            let near = product / self.epsilon_0;
+            let exact = [near, near.next_up(), near.next_down()]
+                .into_iter()
+                .find(|factor| self.epsilon_0 * factor == product);
+            self.learning_parameters.eps_xy_intitial = exact.unwrap_or(1.0);
+        }
+    }
+
     fn push(&mut self, stage: &Stage) {
         let (mut sizes, mut count, mut whole_layer) = (Vec::new(), 0, false);
         let (name, window) = match *stage {
@@ -67,13 +93,13 @@ impl Keys {
                 sizes = vec![layer.channels, layer.neurons];
                 self.network_structure.number_of_output_neurons = layer.neurons;
                 let kind = match layer.dynamics {
-                    Dynamics::Nnmf { rounds, epsilon } => {
-                        (count, self.epsilon_0) = (rounds, epsilon);
+                    Dynamics::Nnmf { rounds, .. } => {
+                        count = rounds;
                         "BP SbS NNMF"
                     }
                     Dynamics::Spiking(spiking) => {
                         (count, whole_layer) = (spiking.spikes, spiking.whole_layer);
-                        (self.epsilon_0, self.forgetting_offset) = (spiking.epsilon_0, spiking.forgetting);
+                        self.forgetting_offset = spiking.forgetting;
                         if let Some(cooldown) = spiking.cooldown {
                             self.cooldown_after_number_of_spikes = cooldown.after as i64;
                             self.reduction_cooldown = cooldown.reduction;
