@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use quadriga_common::check_not_an_input;
 use quadriga_common::npy::NpzWriter;
+use quadriga_common::{OutputFile, check_not_an_input};
 use quadriga_sbs::formats::Case;
 use quadriga_sbs::{Engine, Error, Negative, TensorMut, Update};
 use serde_json::json;
@@ -44,10 +44,11 @@ pub fn run(Command { case: path, out, negative }: Command, session: &Session) ->
     let (mut h, len) = (Vec::new(), shape.iter().product::<usize>());
     h.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { bytes: len.saturating_mul(4) })?;
     h.resize(len, 0.0);
-    let mut file = NpzWriter::create(&out)?;
+    OutputFile::check(&out)?;
     let device = session.device_for(len as f64 * slots as f64 / UPDATES_PER_CORE_SECOND)?;
     let updated = Engine::new(&device)?.update(&update, TensorMut::host(&mut h, &shape));
     updated.map_err(|error| error.in_file(&path))?;
+    let mut file = NpzWriter::create(&out)?;
     file.add("h", &shape, &h)?;
     file.finish()?;
     session.report(

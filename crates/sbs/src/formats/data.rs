@@ -14,18 +14,25 @@ use crate::error::{Error, Result};
 
 /// The most bytes that an array in a file may have.
 const MOST_BYTES: u64 = 1 << 35;
+/// Deflate can do no better.
+const MOST_INFLATION: u64 = 1032;
 const GZIP: &[u8] = &[0x1F, 0x8B];
 
 fn read_array(path: &Path) -> Result<Array> {
     let failed = FileError::reading(path);
     let mut file = BufReader::new(File::open(path).map_err(failed)?);
-    let mut reader: Box<dyn BufRead> = match file.fill_buf().map_err(failed)? {
+    let metadata = file.get_ref().metadata().map_err(failed)?;
+    let bytes = if metadata.is_file() { metadata.len() } else { MOST_BYTES };
+    let (mut reader, bytes): (Box<dyn BufRead>, _) = match file.fill_buf().map_err(failed)? {
         [] => return Err(FileError::invalid(path, "the file is empty").into()),
-        start if start.starts_with(GZIP) => Box::new(BufReader::new(MultiGzDecoder::new(file))),
-        _ => Box::new(file),
+        start if start.starts_with(GZIP) => {
+            (Box::new(BufReader::new(MultiGzDecoder::new(file))), bytes.saturating_mul(MOST_INFLATION))
+        }
+        _ => (Box::new(file), bytes),
     };
     let is_npy = reader.fill_buf().map_err(failed)?.first() == npy::MAGIC.first();
-    let array = if is_npy { npy::read_from(reader, MOST_BYTES) } else { idx::read(reader, MOST_BYTES) };
+    let bytes = bytes.min(MOST_BYTES);
+    let array = if is_npy { npy::read_from(reader, bytes) } else { idx::read(reader, bytes) };
     Ok(array.map_err(|reason| FileError::invalid(path, reason))?)
 }
 

@@ -164,7 +164,7 @@ fn bad_images_are_refused() {
         (gzip(&good)[..25].to_vec(), ""),
         (b"label,pixel0\n".to_vec(), "neither an IDX nor"),
         (idx(&[u32::MAX; 3], &[]), "no more than"),
-        (idx(&[30_000, 1000, 1000], &[]), "there are 0"),
+        (idx(&[30_000, 1000, 1000], &[]), "no more than 16"),
         (idx(&[12], &[1; 12]), "[N, X, Y]"),
         (idx(&[0, 2, 3], &[]), "at least one pixel"),
         (fortran(&nan), "images[1, 0, 0, 1]"),
