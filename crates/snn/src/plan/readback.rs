@@ -47,6 +47,11 @@ struct Cell {
 }
 
 impl Placed {
+    /// The partitions that have some of it.
+    fn partitions(&self) -> impl Iterator<Item = usize> {
+        (0..self.first_state.len()).filter(|&partition| self.tiles_in(partition).1 > 0)
+    }
+
     fn state_range(&self, partition: usize) -> Range<u32> {
         let first = self.first_state[partition];
         first..first + self.tiles_in(partition).1 * self.shape.state_step
@@ -55,7 +60,7 @@ impl Placed {
     /// The present values of a state field.
     pub fn read(&self, engine: &dyn Engine, field: &Field) -> Result<Column> {
         let mut bits = vec![0; self.shape.extent.size as usize];
-        for partition in 0..self.first_state.len() {
+        for partition in self.partitions() {
             let mut words = engine.read(Kind::Hot, partition, self.state_range(partition))?.into_owned();
             let tiles = Host::new(&mut words);
             for (index, seat) in self.neurons_in(partition) {
@@ -69,7 +74,7 @@ impl Placed {
 
     /// Sets a state field.
     pub fn write(&self, engine: &mut dyn Engine, field: &Field, values: &Resolved) -> Result<()> {
-        for partition in 0..self.first_state.len() {
+        for partition in self.partitions() {
             let mut words = engine.read(Kind::Hot, partition, self.state_range(partition))?.into_owned();
             self.write_state(partition, &mut words, field, values);
             engine.write(Kind::Hot, partition, self.first_state[partition], &words)?;
