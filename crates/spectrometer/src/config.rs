@@ -254,6 +254,14 @@ impl Config {
         Packing { bits: self.bits, polarisations: self.polarisations as u32, turn: turn as u32, parts }
     }
 
+    /// Reads the state of each of a block's time slots. A plain recording has none.
+    pub(crate) fn read_states(&self, block: &[u8], states: &mut [u8]) {
+        if let Some((offset, side, _)) = self.side_channel() {
+            let words = &block[offset..];
+            states.iter_mut().enumerate().for_each(|(slot, state)| *state = side.state(|i| words[i], slot));
+        }
+    }
+
     /// Where the side channel starts, how to read it, and how many states it holds.
     pub(crate) fn side_channel(&self) -> Option<(usize, SideChannel, usize)> {
         let Layout::Gated(heaps) = self.layout else { return None };

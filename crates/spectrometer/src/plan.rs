@@ -64,11 +64,17 @@ impl Batch {
     }
 }
 
-/// Neighbouring heaps of one state, up to time `end`.
+/// Neighbouring heaps, up to time `end`.
 struct Stretch {
     end: u32,
-    gate: u8,
+    /// A bit for each state among them. There are several only where the state changes so often that
+    /// planning each change would take the host longer than masking every frame takes the device.
+    states: u8,
 }
+
+/// Heaps that are looked at together, and the most changes of state among them that are planned.
+const CHUNK: usize = 64;
+const FEW_CHANGES: u8 = 3;
 
 pub(crate) struct Planner {
     config: Config,
@@ -104,23 +110,40 @@ impl Planner {
         (self.time, self.any_saturated) = (0, false);
         let heap_samples = self.config.packing().turn;
         let mut heaps = [0; 3];
+        let mut end = 0;
+        let mut add = |counts: [usize; 3]| {
+            let states = (0..3).fold(0, |states, i| states | u8::from(counts[i] > 0) << i);
+            (0..3).for_each(|i| heaps[i] += counts[i] as u64);
+            end += counts.iter().sum::<usize>() as u32 * heap_samples;
+            self.stretches.pop_if(|last| last.states == states);
+            self.stretches.push(Stretch { end, states });
+        };
         let mut rest = states;
         while let Some(&state) = rest.first() {
-            let len = leading(rest, state);
-            rest = &rest[len..];
-            let stretch =
-                Stretch { end: (states.len() - rest.len()) as u32 * heap_samples, gate: state & GATE };
-            heaps[usize::from(stretch.gate)] += len as u64;
-            self.any_saturated |= state & SATURATED != 0;
-            self.stretches.pop_if(|last| last.gate == stretch.gate);
-            self.stretches.push(stretch);
+            let alike = |state: u8, len| [0, 1, LOST].map(|gate| if state & GATE == gate { len } else { 0 });
+            let same = 32 * rest.as_chunks().0.iter().take_while(|&&chunk| chunk == [state; 32]).count();
+            let chunk;
+            (chunk, rest) = rest.split_at(same.max(CHUNK).min(rest.len()));
+            if same >= CHUNK {
+                self.any_saturated |= state & SATURATED != 0;
+                add(alike(state, same));
+                continue;
+            }
+            self.any_saturated |= count(chunk, SATURATED, SATURATED) > 0;
+            let is_same = |a: &u8, b: &u8| (a ^ b) & GATE == 0;
+            if chunk.iter().zip(&chunk[1..]).map(|(a, b)| u8::from(!is_same(a, b))).sum::<u8>() <= FEW_CHANGES
+            {
+                chunk.chunk_by(is_same).for_each(|heaps| add(alike(heaps[0], heaps.len())));
+            } else {
+                add([0, 1, LOST].map(|gate| count(chunk, GATE, gate)));
+            }
         }
         self.totals.blocks += 1;
         self.totals.samples += samples as u64;
         self.totals.heaps += states.len() as u64;
         self.totals.lost_heaps += heaps[usize::from(LOST)];
         if states.is_empty() {
-            self.stretches.push(Stretch { end: samples as u32, gate: 0 });
+            self.stretches.push(Stretch { end: samples as u32, states: 1 });
             return [samples as u64, 0];
         }
         [0, 1].map(|gate| heaps[gate] * u64::from(heap_samples))
@@ -140,7 +163,7 @@ impl Planner {
                 first += 1;
             }
             let continued = self.open.frames > 0;
-            let gates = [0, 1].map(|gate| self.plan_gate(gate, &window, first, &mut batch.runs));
+            let gates = [0, 1].map(|gate| self.plan_gate(states, gate, &window, first, &mut batch.runs));
             if self.any_saturated {
                 self.count_saturated(states, &window);
             }
@@ -174,14 +197,21 @@ impl Planner {
         let heap = |time: u32| time.div_ceil(self.config.packing().turn) as usize;
         let states = &states[heap(window.start)..heap(window.end)];
         for gate in 0..2 {
-            let count = states.iter().filter(|&&state| state == gate | SATURATED).count() as u64;
+            let count = count(states, GATE | SATURATED, gate | SATURATED) as u64;
             self.open.saturated_heaps[usize::from(gate)] += count;
             self.totals.saturated_heaps += count;
         }
     }
 
     /// `first` is the stretch in which the window starts.
-    fn plan_gate(&mut self, gate: u8, window: &Range<u32>, first: usize, runs: &mut Vec<Run>) -> GateWork {
+    fn plan_gate(
+        &mut self,
+        states: &[u8],
+        gate: u8,
+        window: &Range<u32>,
+        first: usize,
+        runs: &mut Vec<Run>,
+    ) -> GateWork {
         let unit = self.unit;
         let mut pairing = Pairing {
             first_run: runs.len(),
@@ -196,14 +226,18 @@ impl Planner {
         let mut start = window.start;
         for stretch in &self.stretches[first..] {
             let end = stretch.end.min(window.end);
-            if stretch.gate == gate {
+            if stretch.states == 1 << gate {
                 self.open.samples[usize::from(gate)] += u64::from(end - start);
-                if end > pairing.next * unit {
-                    let whole_from = if start == window.start { start / unit } else { start.div_ceil(unit) };
-                    let whole_to = if end == window.end { end.div_ceil(unit) } else { end / unit };
-                    pairing.add(start / unit..whole_from, true);
-                    pairing.add(whole_from..whole_to, false);
-                    pairing.add(whole_to..end.div_ceil(unit), true);
+                let whole_from = if start == window.start { start / unit } else { start.div_ceil(unit) };
+                let whole_to = if end == window.end { end.div_ceil(unit) } else { end / unit };
+                pairing.add(start / unit..whole_from, true);
+                pairing.add(whole_from..whole_to, false);
+                pairing.add(whole_to..end.div_ceil(unit), true);
+            } else if stretch.states & 1 << gate != 0 {
+                let kept = kept(states, self.config.packing().turn, gate, start..end);
+                self.open.samples[usize::from(gate)] += u64::from(kept);
+                if kept > 0 {
+                    pairing.add(start / unit..end.div_ceil(unit), true);
                 }
             }
             start = end;
@@ -216,10 +250,19 @@ impl Planner {
     }
 }
 
-/// How many of the first `states` equal `state`.
-fn leading(states: &[u8], state: u8) -> usize {
-    let wide = 32 * states.as_chunks::<32>().0.iter().take_while(|&&chunk| chunk == [state; 32]).count();
-    wide + states[wide..].iter().take_while(|&&other| other == state).count()
+/// How many `states` have `wanted` in the bits of `mask`. Sums of bytes vectorise best.
+fn count(states: &[u8], mask: u8, wanted: u8) -> usize {
+    let of_chunk = |chunk: &[u8]| chunk.iter().map(|state| u8::from(state & mask == wanted)).sum::<u8>();
+    states.chunks(128).map(|chunk| usize::from(of_chunk(chunk))).sum()
+}
+
+/// The samples among `times` that `gate` keeps.
+fn kept(states: &[u8], heap_samples: u32, gate: u8, times: Range<u32>) -> u32 {
+    let (first, end) = (times.start / heap_samples, times.end.div_ceil(heap_samples));
+    let keeps = |heap: u32| u32::from(states[heap as usize] & GATE == gate);
+    count(&states[first as usize..end as usize], GATE, gate) as u32 * heap_samples
+        - keeps(first) * (times.start - first * heap_samples)
+        - keeps(end - 1) * (end * heap_samples - times.end)
 }
 
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::config::Config;
 use crate::cpu::Cpu;
-use crate::cuda::{Cuda, Feed};
+use crate::cuda::Cuda;
 use crate::error::{Error, Result, require};
 use crate::plan::{Planner, Totals};
 use crate::record::{Counts, Record};
@@ -101,11 +101,11 @@ impl Spectrometer {
         for block in bytes.chunks(self.config.block_bytes()) {
             match &mut self.backend {
                 Backend::Cpu(cpu, _) => cpu.push(block, &mut self.planner, sink)?,
+                Backend::Gpu(cuda) if pinned || block.len() <= SHARE_BYTES => {
+                    cuda.push_pinned(block, &mut self.planner, sink)?
+                }
                 Backend::Gpu(cuda) => {
-                    let mut reader = ParallelCopy(block);
-                    let direct = pinned || block.len() <= SHARE_BYTES;
-                    let feed = if direct { Feed::Pinned(block) } else { Feed::Reader(&mut reader) };
-                    cuda.push(feed, &mut self.planner, sink)?;
+                    cuda.push_from(&mut ParallelCopy(block), &mut self.planner, sink)?;
                 }
             }
         }
@@ -116,7 +116,7 @@ impl Spectrometer {
     /// that the stream has ended, and [`Config::usable_bytes`] says how many of them were used.
     pub fn push_from(&mut self, reader: &mut dyn Read, sink: &mut Sink<'_>) -> Result<usize> {
         match &mut self.backend {
-            Backend::Gpu(cuda) => cuda.push(Feed::Reader(reader), &mut self.planner, sink),
+            Backend::Gpu(cuda) => cuda.push_from(reader, &mut self.planner, sink),
             Backend::Cpu(cpu, block) => {
                 if block.is_empty() {
                     *block = vec![0; self.config.block_bytes()];

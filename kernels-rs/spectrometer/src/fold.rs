@@ -119,75 +119,127 @@ pub(crate) fn reduce(partials: PtrMut<f32>, slot_len: u32, ranges: Ptr<[u32; 2]>
     }
 }
 
-/// A thread takes a channel. A plane holds bin `k` in row `k % rows`, at `k / rows`; frames
-/// shorter than a row share each 32 values of it.
+/// Channels for each thread of the fold, to have enough loads in flight.
+const POWER_CHANNELS: usize = 8;
+const STOKES_CHANNELS: usize = 4;
+/// Shared memory for a block of the fold: its values, in padded rows of 32.
+pub const FOLD_SHARED_BYTES: u32 = 4 * 33 * THREADS / 32 * POWER_CHANNELS as u32;
+
+/// Threads that share a spectrum in the fold.
+pub const fn threads_per_spectrum(channels: u32, stokes: bool) -> u32 {
+    let threads = channels.div_ceil(if stokes { STOKES_CHANNELS } else { POWER_CHANNELS } as u32);
+    if threads > THREADS { threads.next_multiple_of(THREADS) } else { threads }
+}
+
 #[inline(always)]
 pub(crate) fn fold(folding: Folding) {
+    if folding.products == 4 {
+        fold_channels::<4, STOKES_CHANNELS>(folding)
+    } else {
+        fold_channels::<1, POWER_CHANNELS>(folding)
+    }
+}
+
+/// A plane holds bin `k` in row `k % rows`, at `k / rows`; frames shorter than a row share each 32
+/// values of it. With many rows, a block reads 32 columns of a band of them and transposes that.
+#[inline(always)]
+fn fold_channels<const PLANES: usize, const EACH: usize>(folding: Folding) {
     let Folding { levels, channels, products, .. } = folding;
-    let thread = grid::thread() as u32;
-    if thread / channels >= folding.count {
+    let (thread, threads) = (grid::thread() as u32, threads_per_spectrum(channels, PLANES == 4));
+    if thread / threads >= folding.count {
         return;
     }
-    let (spectrum, index) = (folding.spectra.load_read_only((thread / channels) as usize), thread % channels);
-    let row_levels = levels.saturating_sub(WARP_LEVELS);
-    // Swapping some bits gives a block eight rows to write across and 32 columns to read along.
-    let swapped = ((index >> 3) ^ (index >> row_levels)) & ((1 << row_levels.saturating_sub(3).min(5)) - 1);
-    let channel = index ^ (swapped << 3) ^ (swapped << row_levels);
+    let spectrum = folding.spectra.load_read_only((thread / threads) as usize);
+    let (thread, together) = (thread % threads, threads.min(THREADS));
+    let first = thread / THREADS * THREADS * EACH as u32;
+    let local = |i: usize| thread % THREADS + i as u32 * together;
+    let index = |i: usize| first + local(i);
 
     let length = 1 << levels;
     let complex = channels == length;
-    let stokes = products == 4;
+    let row_levels = levels.saturating_sub(WARP_LEVELS);
+    let band = THREADS / 32 * EACH as u32;
+    let transposes = 1 << row_levels >= band;
+    let channel = |index: u32| {
+        if !transposes || index >= channels - 1 {
+            return index.min(channels - 1);
+        }
+        let (tile, tile_levels) = (index / 32 / band, if complex { 5 } else { 4 });
+        let column = 32 * (tile & ((1 << tile_levels) - 1)) + index % 32;
+        (tile >> tile_levels) * band + index / 32 % band + (column << row_levels)
+    };
     let doubled = u32::from(length == 16);
     let lane_levels = levels.saturating_sub(STAGE_LEVELS).min(STAGE_LEVELS);
     let place = |bin: u32| {
         let bin = (bin & (length - 1)) << doubled;
         let (row, column) = (bin & ((1 << row_levels) - 1), bin >> row_levels);
-        ((row << WARP_LEVELS) + 32 * (column >> lane_levels) + (column & ((1 << lane_levels) - 1))) as usize
+        (row << WARP_LEVELS) + 32 * (column >> lane_levels) + (column & ((1 << lane_levels) - 1))
     };
-    let bin = if complex { channel + length / 2 } else { channel };
-    let places = [place(bin), place(bin.wrapping_neg())];
+    let mut places = [[0; 2]; EACH];
+    unroll!(for i in 0..EACH {
+        let bin = if complex { channel(index(i)) + length / 2 } else { channel(index(i)) };
+        places[i] = [place(bin), place(bin.wrapping_neg())];
+    });
     let plane_len = 1usize << (row_levels + WARP_LEVELS);
-    let mut sums = [Coherence::default(); 2];
-    for slot in spectrum.first_slot..spectrum.first_slot + spectrum.slots {
-        let slot = folding.partials.add(slot as usize * plane_len * if stokes { 4 } else { 1 });
-        for frame in 0..32 >> lane_levels {
-            let frame = slot.add(frame << lane_levels);
-            unroll!(for plane in 0..4 {
-                if stokes || plane == 0 {
-                    unroll!(for side in 0..2 {
-                        sums[side].0[plane] +=
-                            f64::from(frame.load_read_only(plane * plane_len + places[side]));
-                    });
-                }
+    let frame_levels = STAGE_LEVELS - lane_levels;
+    let mut sums = [Coherence::default(); EACH];
+    for frame in 0..spectrum.slots << frame_levels {
+        let slot = folding
+            .partials
+            .add((spectrum.first_slot + (frame >> frame_levels)) as usize * plane_len * PLANES);
+        let frame = slot.add(((frame << lane_levels) % 32) as usize);
+        unroll!(for i in 0..EACH {
+            let mut sides = [Coherence::default(); 2];
+            unroll!(for plane in 0..PLANES {
+                unroll!(for side in 0..2 {
+                    sides[side].0[plane] =
+                        frame.load_read_only(plane * plane_len + places[i][side] as usize).into();
+                });
             });
-        }
+            let values = if complex { sides[0] } else { sides[0].fold(sides[1]) };
+            unroll!(for plane in 0..PLANES {
+                sums[i].0[plane] += values.0[plane] * if doubled == 1 { 0.25 } else { 1.0 };
+            });
+        });
     }
-    let mut sum = if complex { sums[0] } else { sums[0].fold(sums[1]) };
-    if doubled == 1 {
-        sum.0 = sum.0.map(|value| 0.25 * value);
-    }
-    if channel == 0 && spectrum.absent != 0 {
+    if index(0) == 0 && spectrum.absent != 0 {
         let fill = |polarisation| folding.gates.fill(polarisation, spectrum.gate);
-        sum = sum.with_absent(
-            spectrum.absent,
-            length,
-            [fill(spectrum.polarisation), if stokes { fill(1) } else { 0.0 }],
-        );
+        let fills = [fill(spectrum.polarisation), if PLANES == 4 { fill(1) } else { 0.0 }];
+        sums[0] = sums[0].with_absent(spectrum.absent, length, fills);
     }
 
-    let values = sum.stokes();
     let record = folding.records.add(spectrum.record as usize * 2 * products as usize * channels as usize);
-    unroll!(for product in 0..4 {
-        if stokes || product == 0 {
-            let start =
-                (2 * (product + spectrum.polarisation as usize) + spectrum.gate as usize) * channels as usize;
-            let carry = folding.carry.add(start + index as usize);
-            let value = values[product] + if spectrum.continued == 1 { carry.load(0) } else { 0.0 };
-            if spectrum.complete == 1 {
-                record.store(start + channel as usize, value as f32);
-            } else {
-                carry.store(0, value);
-            }
+    unroll!(for product in 0..PLANES {
+        let start =
+            (2 * (product + spectrum.polarisation as usize) + spectrum.gate as usize) * channels as usize;
+        let carry = |i: usize| folding.carry.add(start + index(i) as usize);
+        let mut values = [0.0; EACH];
+        unroll!(for i in 0..EACH {
+            let is_carried = spectrum.continued == 1 && index(i) < channels;
+            values[i] = sums[i].stokes()[product] + if is_carried { carry(i).load(0) } else { 0.0 };
+        });
+        if spectrum.complete == 0 {
+            unroll!(for i in 0..EACH {
+                if index(i) < channels {
+                    carry(i).store(0, values[i]);
+                }
+            });
+            return;
         }
+        let shared = |local: u32| Shared::<f32>::at(0).add(local + local / 32);
+        if transposes {
+            block::sync();
+            unroll!(for i in 0..EACH {
+                shared(local(i)).store(0, values[i] as f32);
+            });
+            block::sync();
+        }
+        unroll!(for i in 0..EACH {
+            let local = if transposes { local(i) % band * 32 + local(i) / band } else { local(i) };
+            if first + local < channels {
+                let value = if transposes { shared(local).load(0) } else { values[i] as f32 };
+                record.store(start + channel(first + local) as usize, value);
+            }
+        });
     });
 }

@@ -73,23 +73,10 @@ impl Input {
         (time + (turns << self.heap_shift)) / 4 * (self.packing.bits / 2)
     }
 
-    /// Starts bringing the samples of a step into L2.
+    /// This thread's points, and the sum of the kept samples among them. It can prefetch the tile
+    /// that is `later`.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, step: Step) {
-        if step.flags & Run::IRREGULAR == 0 {
-            // Each thread asks for a row of 32 positions, rather than for all that it will read.
-            let thread = block::thread_afresh();
-            let time = self.spread.time(32 * thread).wrapping_sub(self.spread.time(4 * thread));
-            unroll!(for part in 0..2 {
-                self.data
-                    .prefetch_l2(self.byte(step.polarisation, step.starts[part].wrapping_add(time)) as usize);
-            });
-        }
-    }
-
-    /// This thread's points, and the sum of the kept samples among them.
-    #[inline(always)]
-    pub(crate) fn load(&self, tile: Tile, step: Step) -> (Points, i32) {
+    pub(crate) fn load(&self, tile: Tile, step: Step, later: Option<u32>) -> (Points, i32) {
         let thread = block::thread_afresh();
         let (mut parts, mut sums) = ([[0.0; 32]; 2], [0; 2]);
         if step.flags & Run::IRREGULAR != 0 {
@@ -99,9 +86,9 @@ impl Input {
             });
         } else {
             if self.packing.bits == 8 {
-                self.unpack::<false>(step, &mut parts, &mut sums);
+                self.unpack::<false>(step, later, &mut parts, &mut sums);
             } else {
-                self.unpack::<true>(step, &mut parts, &mut sums);
+                self.unpack::<true>(step, later, &mut parts, &mut sums);
             }
             if step.flags & (Run::MIXED[0] | Run::MIXED[1] | Run::LONE) != 0 {
                 unroll!(for part in 0..2 {
@@ -123,7 +110,13 @@ impl Input {
     }
 
     #[inline(always)]
-    fn unpack<const PACKED: bool>(&self, step: Step, parts: &mut [[f32; 32]; 2], sums: &mut [i32; 2]) {
+    fn unpack<const PACKED: bool>(
+        &self,
+        step: Step,
+        later: Option<u32>,
+        parts: &mut [[f32; 32]; 2],
+        sums: &mut [i32; 2],
+    ) {
         let bytes =
             [self.byte(step.polarisation, step.starts[0]), self.byte(step.polarisation, step.starts[1])];
         let mut quads = [Quad::default(); 16];
@@ -131,6 +124,14 @@ impl Input {
             let first = self.data.add(bytes[i % 2] as usize & !3);
             quads[i] = Quad::load::<PACKED>(first.add(self.row_bytes[i / 2] as usize).cast());
         });
+        if let Some(later) = later {
+            // Each thread asks for one row of 32 positions.
+            let thread = block::thread_afresh();
+            let later = (later + self.spread.time(32 * thread)).wrapping_sub(self.spread.time(4 * thread));
+            unroll!(for part in 0..2 {
+                self.data.prefetch_l2(self.byte(step.polarisation, step.starts[part].wrapping_add(later)) as usize);
+            });
+        }
         unroll!(for i in 0..16 {
             // Units start on whole words, so both parts have the same phase.
             let samples = quads[i].decode::<PACKED>(self.packing.bits, bytes[0] % 4, &mut sums[i % 2]);

@@ -55,7 +55,7 @@ simt::kernel! {
     }
 
     /// Turns partial spectra into records.
-    #[launch(module = "support", max_threads = fold::THREADS)]
+    #[launch(module = "support", max_threads = fold::THREADS, min_blocks = 2)]
     pub Fold = fn spectrometer_fold(folding: Folding) {
         fold::fold(folding)
     }

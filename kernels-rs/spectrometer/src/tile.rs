@@ -152,12 +152,11 @@ impl Tile {
     #[inline(always)]
     pub fn wide<const START: bool>(self, points: &mut Points, pass: Pass, count: u32) {
         let twiddles = self.twiddles(block::thread_afresh()).add(8 * pass as u32);
-        let turn = |i| (!START).then(|| twiddles.load(i));
-        // Apart, the usual case needs no moves between its levels.
-        if count == MAX_WIDE_LEVELS {
-            levels::<3>(points, MAX_WIDE_LEVELS, turn)
+        // Butterflies without twiddles do not work in place, so a branch between them costs registers.
+        if START && count == MAX_WIDE_LEVELS {
+            levels::<3>(points, MAX_WIDE_LEVELS, |_| None);
         } else {
-            levels::<2>(points, count, turn)
+            levels::<3>(points, count, |i| Some(twiddles.load(i)));
         }
     }
 
@@ -168,22 +167,25 @@ impl Tile {
         row.byte_add(i / 4 * ((4 * ROW_BYTES) << self.wide_levels)).add(i / 2 % 2 * 16 + i % 2)
     }
 
-    /// Hands the wide stage's points to the warps, and runs `count` levels of the middle stage.
-    /// `ALONE`: the block is one warp, and these are the transform's first levels.
+    /// Puts the points of a wide stage in shared memory, for the warps.
     #[inline(always)]
-    pub fn middle<const ALONE: bool>(self, points: &mut Points, pass: Pass, count: u32) {
-        let sync = || if ALONE { warp::sync() } else { block::sync() };
+    pub fn hand_over(self, points: &Points) {
         let thread = block::thread_afresh();
-        sync();
         unroll!(for i in 0..16 {
             self.wide_slot(thread, 2 * i as u32).cast().store(0, [points[2 * i], points[2 * i + 1]]);
         });
-        sync();
+    }
+
+    /// Takes the warp's points from shared memory, and runs `count` levels of the middle stage.
+    /// `START`: these are the transform's first.
+    #[inline(always)]
+    pub fn middle<const START: bool>(self, points: &mut Points, pass: Pass, count: u32) {
+        let thread = block::thread_afresh();
         unroll!(for i in 0..32 {
             points[i] = middle_slot(thread, i as u32).load(0);
         });
         let first = 8 * pass as u32 + MAX_WIDE_LEVELS;
-        levels::<5>(points, count, |i| (!ALONE).then(|| self.twiddles(thread).load(first + i)));
+        levels::<5>(points, count, |i| (!START).then(|| self.twiddles(thread).load(first + i)));
     }
 
     /// The last stage. Point `i` is then the bin whose top five bits are those of `i` in reverse;
@@ -202,47 +204,78 @@ impl Tile {
         levels::<5>(points, STAGE_LEVELS, |i| Some(self.twiddles(thread).add(thread % 32).load(16 + 32 * i)));
     }
 
+    /// Calls `each` with the index and the address of each of a thread's pairs in the wide stage.
     #[inline(always)]
-    fn wide_rows(self, tile: Strided) -> [PtrMut<Complex>; 8] {
-        let thread = block::thread_afresh();
-        tile.addresses(thread / 8 * 32 + thread % 8 * 2, self.levels() - 3)
+    fn pairs(self, tile: Strided, thread: u32, mut each: impl FnMut(usize, PtrMut<[Complex; 2]>)) {
+        let rows = tile.addresses::<8>(thread / 8 * 32 + thread % 8 * 2, self.levels() - 3);
+        unroll!(for i in 0..16 {
+            each(2 * i, rows[i / 2].add(i % 2 * 16).cast());
+        });
     }
 
-    /// Loads the points of a wide stage. `ONCE`: they come from device memory and are not kept.
+    /// Loads the points of a wide stage. `ONCE`: the caches need not keep them.
     #[inline(always)]
     pub fn load<const ONCE: bool>(self, from: Strided) -> Points {
         let mut points = [Complex::ZERO; 32];
-        let rows = self.wide_rows(from);
-        unroll!(for i in 0..16 {
-            let pair = rows[i / 2].add(i % 2 * 16).cast::<[Complex; 2]>();
-            [points[2 * i], points[2 * i + 1]] = if ONCE { pair.load_streaming(0) } else { pair.load_l2(0) };
-        });
+        self.pairs(
+            from,
+            block::thread_afresh(),
+            #[inline(always)]
+            |i, pair| {
+                [points[i], points[i + 1]] = if ONCE { pair.load_streaming(0) } else { pair.load_l2(0) }
+            },
+        );
         points
     }
 
-    /// Starts bringing a tile into L2.
+    /// Puts the points of a middle stage back where they came from.
     #[inline(always)]
-    pub fn prefetch(self, from: Strided) {
-        let row = from.base.add(from.offset(32 * block::thread_afresh()) as usize);
-        unroll!(for i in 0..2 {
-            row.prefetch_l2(16 * i);
+    pub fn hand_back(self, points: &Points) {
+        let thread = block::thread_afresh();
+        unroll!(for i in 0..32 {
+            middle_slot(thread, i as u32).store(0, points[i]);
         });
+    }
+
+    /// As [`Self::hand_over`], and sends what shared memory held to `place`.
+    ///
+    /// The points were loaded from `place`, each address by the thread that now writes it. A store
+    /// to a line that is still being loaded holds up the whole multiprocessor's memory accesses.
+    #[inline(always)]
+    pub fn trade(self, points: &Points, place: Strided) {
+        // Never NaN. These two depend on all the loads, so this keeps the stores behind them.
+        let thread = block::thread_afresh() & !u32::from((points[0].re + points[2].re).is_nan());
+        self.pairs(
+            place,
+            thread,
+            #[inline(always)]
+            |i, pair| {
+                let slot = self.wide_slot(thread, i as u32).cast();
+                let held = slot.load(0);
+                slot.store(0, [points[i], points[i + 1]]);
+                pair.store_l2(0, held);
+            },
+        );
     }
 
     /// Finishes a pass of `count` levels over columns whose wide stage is done, and stores it.
     #[inline(always)]
     pub fn finish_columns(self, mut points: Points, count: u32, to: Strided) {
         if count <= self.wide_levels {
-            let rows = self.wide_rows(to);
-            unroll!(for i in 0..16 {
-                rows[i / 2].add(i % 2 * 16).cast().store_l2(0, [points[2 * i], points[2 * i + 1]]);
-            });
+            self.pairs(
+                to,
+                block::thread_afresh(),
+                #[inline(always)]
+                |i, pair| pair.store_streaming(0, [points[i], points[i + 1]]),
+            );
         } else {
+            self.hand_over(&points);
+            block::sync();
             self.middle::<false>(&mut points, Pass::Columns, count - self.wide_levels);
             let thread = block::thread_afresh();
             let rows = to.addresses::<32>(((thread / 32) << WARP_LEVELS) + thread % 32, STAGE_LEVELS);
             unroll!(for i in 0..32 {
-                rows[i].store_l2(0, points[i]);
+                rows[i].store_streaming(0, points[i]);
             });
         }
     }

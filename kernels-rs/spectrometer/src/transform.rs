@@ -4,7 +4,7 @@
 use bytemuck::{Pod, Zeroable};
 use simt::{Ptr, PtrMut, block, spin, warp};
 
-use crate::butterfly::{Complex, Points};
+use crate::butterfly::{Complex, Points, levels};
 use crate::detect::Detector;
 use crate::input::{Input, Step};
 use crate::run::Run;
@@ -29,8 +29,8 @@ pub struct Work {
     pub wide_levels: u32,
     /// Levels in the middle stage: five, or fewer for frames shorter than 1024.
     pub middle_levels: u32,
-    /// Makes the size a multiple of the alignment.
-    pub padding: u32,
+    /// Blocks that are resident at once: how far ahead a pass through device memory prefetches.
+    pub resident: u32,
 }
 
 /// A pass over the columns of transforms, each seen as a matrix of `2^levels` rows.
@@ -46,20 +46,16 @@ pub struct ColumnPass {
 }
 
 /// The memory through which the blocks of each group turn columns into rows. It is small enough to
-/// stay in L2, because each block writes its next tile over the one that it has just read.
+/// stay in L2, because each block writes its next tile over the one that it is reading.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Exchange {
-    /// For each group and buffer, a tile for each block.
+    /// A tile for each block.
     pub points: PtrMut<Complex>,
-    /// For each group, a counter for each buffer. Zero at the start.
+    /// For each group, how many tiles its blocks have written. Zero at the start.
     pub arrivals: PtrMut<u32>,
     /// Set if a block gave up waiting for the others.
     pub status: PtrMut<u32>,
-    /// 1 for two buffers, which let columns run a step ahead of rows; otherwise 0.
-    pub lead: u32,
-    /// Makes the size a multiple of the alignment.
-    pub padding: u32,
 }
 
 /// A thread's view of a run. For Stokes a transform is two steps, one for each polarisation, and
@@ -77,23 +73,25 @@ impl Steps {
     #[inline(always)]
     fn new(input: &Input, run: Run, offset: u32, step_levels: u32) -> Self {
         let offset = offset + input.spread.time(4 * block::thread_afresh());
-        Self {
-            starts: [run.starts[0] + offset, run.starts[1] + offset],
-            flags: run.flags,
-            count: run.count << step_levels,
-        }
+        let (flags, count) = (run.flags, run.count << step_levels);
+        Self { starts: [run.starts[0] + offset, run.starts[1] + offset], flags, count }
     }
 
     #[inline(always)]
-    fn polarisation(self) -> u32 {
-        u32::from(self.flags & Run::POLARISATION != 0)
+    fn flag(self, flag: u32) -> u32 {
+        u32::from(self.flags & flag != 0)
     }
 
     #[inline(always)]
     fn get(self, input: &Input, run: Ptr<Run>, i: u32, step_levels: u32) -> Step {
         let later = (i >> step_levels) * input.advance;
         let starts = [self.starts[0] + later, self.starts[1] + later];
-        Step { run, flags: self.flags, polarisation: self.polarisation() | (i & step_levels), starts }
+        Step {
+            run,
+            flags: self.flags,
+            polarisation: self.flag(Run::POLARISATION) | (i & step_levels),
+            starts,
+        }
     }
 
     /// The points of step `i`. Adds to the sum of the first or second polarisation.
@@ -106,10 +104,7 @@ impl Steps {
         sums: &mut [i32; 2],
     ) -> Points {
         let steps: Self = tile.note().load(0);
-        if i + 1 < steps.count {
-            input.prefetch(steps.get(input, run, i + 1, STOKES.into()));
-        }
-        let (points, sum) = input.load(tile, steps.get(input, run, i, STOKES.into()));
+        let (points, sum) = input.load(tile, steps.get(input, run, i, STOKES.into()), None);
         *sums = if STOKES && i % 2 == 1 { [sums[0], sums[1] + sum] } else { [sums[0] + sum, sums[1]] };
         points
     }
@@ -123,9 +118,9 @@ impl Steps {
     #[inline(always)]
     fn report<const STOKES: bool>(input: &Input, tile: Tile, sums: [i32; 2]) {
         let steps: Self = tile.note().load(0);
-        input.gates.add_to_sum(steps.polarisation(), steps.flags & Run::GATE, sums[0].into());
+        input.gates.add_to_sum(steps.flag(Run::POLARISATION), steps.flag(Run::GATE), sums[0].into());
         if STOKES {
-            input.gates.add_to_sum(1, steps.flags & Run::GATE, sums[1].into());
+            input.gates.add_to_sum(1, steps.flag(Run::GATE), sums[1].into());
         }
     }
 }
@@ -171,6 +166,7 @@ impl ColumnPass {
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub(crate) fn within_block<const ALONE: bool, const STOKES: bool>(input: &Input, work: Work) {
     let tile = Tile { wide_levels: work.wide_levels };
+    let sync = || if ALONE { warp::sync() } else { block::sync() };
     tile.prepare_rows(Progress::default(), work.middle_levels);
     let mut detector = Detector::<STOKES>::new();
     for run in work.runs_of(block::index()) {
@@ -179,7 +175,14 @@ pub(crate) fn within_block<const ALONE: bool, const STOKES: bool>(input: &Input,
         let (mut i, mut sums) = (0u32, [0; 2]);
         while i < Steps::count(tile) {
             let mut points = Steps::load::<STOKES>(input, tile, run, i, &mut sums);
-            tile.wide::<true>(&mut points, Pass::Rows, tile.wide_levels);
+            if STOKES {
+                tile.wide::<true>(&mut points, Pass::Rows, tile.wide_levels);
+            } else {
+                levels::<3>(&mut points, tile.wide_levels, |_| None);
+            }
+            sync();
+            tile.hand_over(&points);
+            sync();
             tile.middle::<ALONE>(&mut points, Pass::Rows, work.middle_levels);
             tile.last(&mut points);
             detector.add(tile, &points, i % 2 == 1);
@@ -210,43 +213,34 @@ impl Member {
         block::index() & ((1 << self.levels) - 1)
     }
 
-    /// Where this block writes, or reads, its tile in the launch's step `step`. The buffer is a
-    /// square of pieces, one from each block to each, and is transposed at every use.
+    /// Where this block writes its columns of `step`, and finds its row of the step before. The
+    /// group's memory is a square of pieces, one from each block to each, transposed at every step.
     #[inline(always)]
-    fn place(self, step: u32, reading: bool) -> Strided {
-        let Exchange { points, lead, .. } = self.exchange;
-        let buffer = ((self.group() << lead) + (step & lead)) << (self.levels + self.tile.levels());
+    fn place(self, step: u32) -> Strided {
         let (piece, tile) = (self.tile.levels() - self.levels, self.tile.levels());
-        let across = (step >> lead) & 1 != u32::from(reading);
-        let (mine, theirs) = if across { (piece, tile) } else { (tile, piece) };
-        Strided {
-            base: points.add((buffer + (self.rank() << mine)) as usize),
-            shift: piece,
-            stride: 1 << theirs,
-        }
+        let (mine, theirs) = if step % 2 == 1 { (piece, tile) } else { (tile, piece) };
+        let start = (self.group() << (self.levels + tile)) + (self.rank() << mine);
+        Strided { base: self.exchange.points.add(start as usize), shift: piece, stride: 1 << theirs }
     }
 
     #[inline(always)]
-    fn counter(self, step: u32) -> PtrMut<u32> {
-        self.exchange
-            .arrivals
-            .add(self.group() as usize * ARRIVAL_STRIDE + (step & self.exchange.lead) as usize)
+    fn arrivals(self) -> PtrMut<u32> {
+        self.exchange.arrivals.add(self.group() as usize * ARRIVAL_STRIDE)
     }
 
+    /// Publishes the block's tile. A barrier must lie between its stores and this.
     #[inline(always)]
-    fn arrive(self, step: u32) {
-        block::sync();
+    fn arrive(self) {
         if block::thread_afresh() == 0 {
-            self.counter(step).add_release(0, 1);
+            self.arrivals().add_release(0, 1);
         }
     }
 
-    /// Waits until the whole group has written `step`. False if it never did.
+    /// A barrier that also waits until the whole group has written `steps` steps. False if it never did.
     #[inline(always)]
-    fn wait(self, step: u32) -> bool {
-        let expected = ((step >> self.exchange.lead) + 1) << self.levels;
-        let failed =
-            block::thread_afresh() == 0 && !spin::until(|| self.counter(step).load_acquire(0) >= expected);
+    fn wait(self, steps: u32) -> bool {
+        let polls = block::thread_afresh() == (32 << self.tile.wide_levels) - 1;
+        let failed = polls && !spin::until(|| self.arrivals().load_acquire(0) >= steps << self.levels);
         if failed {
             self.exchange.status.store_relaxed(0, 1);
         }
@@ -254,7 +248,8 @@ impl Member {
     }
 }
 
-/// Each block transforms some columns and then one row, which it keeps from step to step.
+/// Each block transforms some columns of one step, trades them for its row of the step before, and
+/// transforms that. The others thus have a whole step's time to write what it will wait for.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub(crate) fn within_group<const STOKES: bool>(
     input: &Input,
@@ -266,65 +261,86 @@ pub(crate) fn within_group<const STOKES: bool>(
     let tile = Tile { wide_levels: work.wide_levels };
     let member = Member { exchange, tile, levels: columns.levels };
     let wide_levels = columns.levels.min(tile.wide_levels);
+    let run = |index: u32| work.runs.add(index as usize);
+    let is_mine = |index: u32| index < work.runs_of(member.group()).end;
     let before_columns = |row| Progress::default().then(row, columns.done);
-    let before_rows = |row| before_columns(row).then(member.rank(), columns.levels);
-    let prepare = |row| {
-        tile.prepare(Pass::Columns, before_columns(row));
-        tile.prepare_rows(before_rows(row), STAGE_LEVELS);
-    };
-    let in_memory = |i| {
-        let Steps { starts: [row, _], .. } = tile.note().load(0);
-        columns.tile(work, i, row, member.rank())
-    };
-    if !from_memory {
-        prepare(0);
-    }
-    let mut detector = Detector::<STOKES>::new();
-    let mut written = 0;
-    for run in work.runs_of(member.group()) {
-        let run = work.runs.add(run as usize);
-        let fields = run.load(0);
-        let mut steps =
-            Steps::new(input, fields, member.rank() << (tile.levels() - columns.levels), STOKES.into());
-        if from_memory {
-            prepare(fields.row);
-            steps.starts[0] = fields.row;
+    let before_rows = |index| before_columns(run(index).load(0).row).then(member.rank(), columns.levels);
+    // Notes a run, or that there are no more.
+    let begin = |index: u32| {
+        let mut steps = Steps::zeroed();
+        if is_mine(index) {
+            let run = run(index).load(0);
+            steps = Steps::new(input, run, member.rank() << (tile.levels() - columns.levels), STOKES.into());
+            if from_memory {
+                steps.starts[0] = run.row;
+            }
+            if from_memory || index == work.runs_of(member.group()).start {
+                tile.prepare(Pass::Columns, before_columns(run.row));
+            }
         }
         tile.note().store(0, steps);
-        let (mut i, mut sums) = (0u32, [0; 2]);
-        while i < Steps::count(tile) + exchange.lead {
-            if i < Steps::count(tile) {
-                let mut points;
-                if from_memory {
-                    points = tile.load::<true>(in_memory(i));
-                    tile.wide::<false>(&mut points, Pass::Columns, wide_levels);
-                } else {
-                    points = Steps::load::<STOKES>(input, tile, run, i, &mut sums);
-                    tile.wide::<true>(&mut points, Pass::Columns, wide_levels);
-                }
-                tile.finish_columns(points, columns.levels, member.place(written + i, false));
-                member.arrive(written + i);
-                if from_memory && i + 1 < Steps::count(tile) {
-                    tile.prefetch(in_memory(i + 1));
-                }
+    };
+
+    let mut detector = Detector::<STOKES>::new();
+    let (mut index, mut i, mut written, mut sums) = (work.runs_of(member.group()).start, 0, 0, [0; 2]);
+    tile.prepare_rows(before_rows(index), STAGE_LEVELS);
+    begin(index);
+    loop {
+        let mut points = [Complex::ZERO; 32];
+        if Steps::count(tile) > 0 {
+            if from_memory {
+                let Steps { starts: [row, _], .. } = tile.note().load(0);
+                points = tile.load::<true>(columns.tile(work, i, row, member.rank()));
+                tile.wide::<false>(&mut points, Pass::Columns, wide_levels);
+            } else {
+                points = Steps::load::<STOKES>(input, tile, run(index), i, &mut sums);
+                tile.wide::<true>(&mut points, Pass::Columns, wide_levels);
             }
-            if let Some(i) = i.checked_sub(exchange.lead) {
-                if !member.wait(written + i) {
+        }
+        // The tile waits in shared memory while the registers take the row that it will replace.
+        if columns.levels > wide_levels {
+            block::sync();
+            tile.hand_over(&points);
+            block::sync();
+            tile.middle::<false>(&mut points, Pass::Columns, columns.levels - wide_levels);
+            tile.hand_back(&points);
+            if !member.wait(written) {
+                return;
+            }
+        } else {
+            if !member.wait(written) {
+                return;
+            }
+            tile.hand_over(&points);
+        }
+        points = tile.load::<false>(member.place(written));
+        tile.wide::<false>(&mut points, Pass::Rows, tile.wide_levels);
+        tile.trade(&points, member.place(written));
+        block::sync();
+        member.arrive();
+
+        if written > 0 {
+            tile.middle::<false>(&mut points, Pass::Rows, STAGE_LEVELS);
+            tile.last(&mut points);
+            detector.add(tile, &points, written % 2 == 0);
+            if i == 0 {
+                work.flush(run(index - 1), before_rows(index - 1), &mut detector);
+                if Steps::count(tile) == 0 {
                     return;
                 }
-                let mut points = tile.load::<false>(member.place(written + i, true));
-                tile.wide::<false>(&mut points, Pass::Rows, tile.wide_levels);
-                tile.middle::<false>(&mut points, Pass::Rows, STAGE_LEVELS);
-                tile.last(&mut points);
-                detector.add(tile, &points, i % 2 == 1);
+                if from_memory {
+                    tile.prepare_rows(before_rows(index), STAGE_LEVELS);
+                }
             }
-            i += 1;
         }
-        written += i - exchange.lead;
-        if !from_memory {
-            Steps::report::<STOKES>(input, tile, sums);
+        (i, written) = (i + 1, written + 1);
+        if i == Steps::count(tile) {
+            if !from_memory {
+                Steps::report::<STOKES>(input, tile, core::mem::take(&mut sums));
+            }
+            (index, i) = (index + 1, 0);
+            begin(index);
         }
-        work.flush(run, before_rows(run.load(0).row), &mut detector);
     }
 }
 
@@ -342,14 +358,13 @@ pub(crate) fn through_memory(input: &Input, work: Work, columns: ColumnPass, ste
     let mut points;
     if columns.done == 0 {
         let run = work.runs.add((step >> step_levels) as usize);
-        let step = Steps::new(input, run.load(0), index << place.shift, step_levels).get(
-            input,
-            run,
-            step & step_levels,
-            step_levels,
-        );
+        let steps = Steps::new(input, run.load(0), index << place.shift, step_levels);
+        let step = steps.get(input, run, step & step_levels, step_levels);
+        // For the block that will take this one's place.
+        let has_heir = (index + work.resident) >> row_tile_levels == 0;
+        let later = if has_heir { work.resident << place.shift } else { 0 };
         let sum;
-        (points, sum) = input.load(tile, step);
+        (points, sum) = input.load(tile, step, Some(later));
         input.gates.add_to_sum(step.polarisation, step.flags & Run::GATE, sum.into());
         tile.wide::<true>(&mut points, Pass::Columns, wide_levels);
     } else {

@@ -1,7 +1,7 @@
 //! The launches that turn a block in device memory into records there.
 
 use bytemuck::Pod;
-use quadriga_device::{Buffer, Function, Gpu, Launch, Pinned, Stream, View, ViewMut};
+use quadriga_device::{Buffer, Event, Function, Gpu, Launch, Pinned, Stream, View, ViewMut};
 use quadriga_spectrometer_kernels::fold::{self, Folding};
 use quadriga_spectrometer_kernels::gates::{Gates, SUM_COPIES};
 use quadriga_spectrometer_kernels::input::Input;
@@ -51,6 +51,8 @@ impl Tables {
 pub(super) struct Kernels {
     pub stream: Stream,
     pub shape: Shape,
+    /// When the block will be there, unless a launch has waited for that already.
+    pub uploaded: Option<Event>,
     config: Config,
     sum_heaps: Loaded<SumHeaps>,
     update_fills: Loaded<UpdateFills>,
@@ -77,13 +79,14 @@ impl Kernels {
             update_fills: gpu.function::<UpdateFills>(&PTX)?,
             reduce: gpu.function::<Reduce>(&PTX)?,
             fold: gpu.function::<Fold>(&PTX)?,
+            uploaded: None,
             schedule: Schedule::default(),
             fills: stream.zeros(4)?,
             sums: stream.zeros(4 * SUM_COPIES)?,
             partials: gpu.alloc(0)?,
             carry: gpu.alloc(0)?,
             in_memory: gpu.alloc(0)?,
-            exchange: gpu.alloc(groups << (shape.lead + shape.group_levels + shape.tile_levels()))?,
+            exchange: stream.zeros(groups << (shape.group_levels + shape.tile_levels()))?,
             arrivals: gpu.alloc(groups * ARRIVAL_STRIDE)?,
             status: gpu.pinned(1)?,
             stream,
@@ -113,6 +116,7 @@ impl Kernels {
     /// Queues what comes before a block's batches.
     pub fn begin(&mut self, block: Block, kept: [u64; 2]) -> Result<()> {
         if let (Fill::Block, Some((_, _, slots))) = (self.config.fill, self.config.side_channel()) {
+            self.wait_for_upload()?;
             let heaps = (slots * self.config.polarisations) as u32;
             let arguments = (block.data, self.config.packing(), self.gates(block), heaps);
             // SAFETY: the block has these heaps, and a state for each time slot.
@@ -125,6 +129,10 @@ impl Kernels {
     /// Queues what comes after them.
     pub fn end(&mut self, block: Block, kept: [u64; 2]) -> Result<()> {
         if self.lags() { self.update_fills(block, kept) } else { Ok(()) }
+    }
+
+    fn wait_for_upload(&mut self) -> Result<()> {
+        Ok(self.uploaded.take().map_or(Ok(()), |uploaded| self.stream.wait(&uploaded))?)
     }
 
     fn lags(&self) -> bool {
@@ -193,6 +201,8 @@ impl Kernels {
         tables.host[..len].copy_from_slice(&self.schedule.tables);
         // SAFETY: the caller leaves the tables alone.
         unsafe { self.stream.write_async(tables.device.slice_mut(..len), &tables.host[..len]) }?;
+        // Only now, or the tables could queue behind the next block's upload.
+        self.wait_for_upload()?;
         for i in 0..self.schedule.steps.len() {
             // SAFETY: the buffers have just been sized for this schedule; the rest is the caller's promise.
             unsafe { self.launch(self.schedule.steps[i], input, tables, records) }?;
@@ -220,7 +230,7 @@ impl Kernels {
             plane_levels: shape.plane_levels(),
             wide_levels: shape.wide_levels,
             middle_levels: shape.middle_levels(),
-            padding: 0,
+            resident: shape.workers << shape.group_levels,
         };
         match (step, &shape.finisher) {
             (Step::Columns { runs, transforms }, _) => {
@@ -250,8 +260,6 @@ impl Kernels {
                     points: self.exchange.ptr_mut(),
                     arrivals: self.arrivals.ptr_mut(),
                     status: self.status.ptr_mut(),
-                    lead: shape.lead,
-                    padding: 0,
                 };
                 let launch = shape.launch(workers << shape.group_levels, true).cooperative();
                 // SAFETY: the caller's promise.
@@ -278,9 +286,13 @@ impl Kernels {
                     channels,
                     products: config.products().len() as u32,
                 };
-                let launch = Launch::new((count * channels).div_ceil(fold::THREADS), fold::THREADS);
+                let launch = Launch::new(
+                    (count * fold::threads_per_spectrum(channels, config.is_stokes()))
+                        .div_ceil(fold::THREADS),
+                    fold::THREADS,
+                );
                 // SAFETY: the caller's promise.
-                unsafe { stream.launch(&self.fold, launch, (folding,)) }?;
+                unsafe { stream.launch(&self.fold, launch.shared(fold::FOLD_SHARED_BYTES), (folding,)) }?;
             }
         }
         Ok(())

@@ -6,13 +6,14 @@ mod schedule;
 mod shape;
 mod upload;
 
+use std::io::Read;
+
 use bytemuck::Pod;
 use quadriga_device::{Buffer, Event, Function, Gpu, Launch, Pinned, Ptx, Stream, View, ViewMut};
 use quadriga_spectrometer_kernels::Classify;
 use simt::Kernel;
 
 use self::kernels::{Block, Kernels, Tables};
-pub(crate) use self::upload::Feed;
 use self::upload::Uploader;
 use crate::config::Config;
 use crate::error::Result;
@@ -118,30 +119,44 @@ impl Cuda {
         self.kernels.shape.unit()
     }
 
-    /// Takes in up to a block, and counts its bytes. Its records come with a later call.
-    pub fn push(&mut self, feed: Feed<'_>, planner: &mut Planner, sink: &mut Sink<'_>) -> Result<usize> {
+    /// Takes in a block of pinned memory. The host reads the gates and queues the kernels during the
+    /// upload, so the next upload can follow at once. The records come with a later call.
+    pub fn push_pinned(&mut self, bytes: &[u8], planner: &mut Planner, sink: &mut Sink<'_>) -> Result<()> {
+        let [inbox, _] = &mut self.inboxes;
+        self.uploader.stream.wait(&inbox.free)?;
+        let _underway = self.uploader.start(bytes, &mut inbox.bytes)?;
+        let block = Block::new(inbox.bytes.view(), &inbox.states);
+        self.classify(block, false)?;
+        self.kernels.uploaded = Some(self.uploader.stream.record()?);
+        self.config.read_states(bytes, &mut self.states);
+        self.flush(sink)?;
+        self.run(block, bytes.len(), planner, |cuda, advance| cuda.queue_and_download(block, advance, sink))
+    }
+
+    /// Reads and takes in up to a block, and counts its bytes. The records come with a later call.
+    pub fn push_from(
+        &mut self,
+        reader: &mut dyn Read,
+        planner: &mut Planner,
+        sink: &mut Sink<'_>,
+    ) -> Result<usize> {
         let Self { config, kernels, uploader, inboxes: [inbox, _], outboxes, .. } = self;
         uploader.stream.wait(&inbox.free)?;
         let mut delivered = Ok(());
-        let uploaded = rayon::in_place_scope(|scope| {
+        let read = rayon::in_place_scope(|scope| {
             if outboxes.iter().any(|outbox| !outbox.counts.is_empty()) {
                 scope.spawn(|_| {
                     delivered = outboxes.iter_mut().try_for_each(|out| out.deliver(config, kernels, sink))
                 });
             }
-            uploader.upload(feed, &mut inbox.bytes, config.block_bytes())
+            uploader.read(reader, &mut inbox.bytes, config.block_bytes())
         });
-        let len = delivered.and(uploaded)?;
-        let usable = config.usable_bytes(len);
-        if usable == 0 {
-            return Ok(len);
+        let len = delivered.and(read)?;
+        if config.usable_bytes(len) > 0 {
+            let block = Block::new(inbox.bytes.view(), &inbox.states);
+            self.classify(block, true)?;
+            self.run(block, len, planner, |cuda, advance| cuda.queue_and_download(block, advance, sink))?;
         }
-        let block = Block::new(inbox.bytes.view(), &inbox.states);
-        let kept = self.begin(block, usable, planner)?;
-        while planner.next(&self.states, self.kernels.batch_segments(), &mut self.batch) {
-            self.queue_and_download(block, planner.advance(), sink)?;
-        }
-        self.end(block, kept)?;
         Ok(len)
     }
 
@@ -155,33 +170,42 @@ impl Cuda {
     ) -> Result<()> {
         self.inboxes[0].free.synchronize()?;
         let block = Block::new(bytes, &self.inboxes[0].states);
-        let kept = self.begin(block, bytes.len(), planner)?;
-        while planner.next(&self.states, self.kernels.batch_segments(), &mut self.batch) {
-            self.queue_resident(block, planner.advance(), records, counts)?;
-        }
-        self.end(block, kept)
+        self.classify(block, true)?;
+        self.run(block, bytes.len(), planner, |cuda, advance| {
+            cuda.queue_resident(block, advance, records, counts)
+        })
     }
 
-    /// Waits for the upload and for the heaps' states, which go to the older inbox and to the host.
-    fn begin(&mut self, block: Block, bytes: usize, planner: &mut Planner) -> Result<[u64; 2]> {
+    /// Queues putting the heaps' states in the older inbox. `for_host` brings them to the host too,
+    /// and so waits for the upload.
+    fn classify(&mut self, block: Block, for_host: bool) -> Result<()> {
         let stream = &self.uploader.stream;
         if let Some((offset, side, slots)) = self.config.side_channel() {
-            let arguments = (
-                block.data.add(offset),
-                side,
-                [self.inboxes[0].states.ptr_mut(), self.states.ptr_mut()],
-                slots,
-            );
-            // SAFETY: the block is whole, both arrays have `slots` states, and the host waits below.
+            let states = self.inboxes[0].states.ptr_mut();
+            let copy = if for_host { self.states.ptr_mut() } else { states };
+            let arguments = (block.data.add(offset), side, [states, copy], slots);
+            // SAFETY: the block is whole, both arrays have `slots` states, and the host waits for its own.
             unsafe { stream.launch(&self.classify, Launch::striding(stream.gpu(), slots, 256), arguments) }?;
         }
-        stream.synchronize()?;
-        let kept = planner.begin(&self.states, self.config.samples_in(bytes));
-        self.kernels.begin(block, kept)?;
-        Ok(kept)
+        if for_host {
+            stream.synchronize()?;
+        }
+        Ok(())
     }
 
-    fn end(&mut self, block: Block, kept: [u64; 2]) -> Result<()> {
+    /// Plans the block whose states the host has, and lets `queue` have each batch.
+    fn run(
+        &mut self,
+        block: Block,
+        bytes: usize,
+        planner: &mut Planner,
+        mut queue: impl FnMut(&mut Self, u32) -> Result<()>,
+    ) -> Result<()> {
+        let kept = planner.begin(&self.states, self.config.samples_in(bytes));
+        self.kernels.begin(block, kept)?;
+        while planner.next(&self.states, self.kernels.batch_segments(), &mut self.batch) {
+            queue(self, planner.advance())?;
+        }
         self.kernels.end(block, kept)?;
         self.inboxes[0].free = self.kernels.stream.record()?;
         self.inboxes.reverse();

@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::plan::{Batch, LONGEST_SUM, Portions};
 
 /// More partial spectra than this are reduced before the fold, whose threads add them serially.
-const FEW_SLOTS: u32 = 24;
+const FEW_SLOTS: u32 = 5;
 
 /// A launch. Tables are named by their offsets in [`Schedule::tables`].
 #[derive(Clone, Copy)]

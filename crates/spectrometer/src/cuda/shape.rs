@@ -32,8 +32,6 @@ pub(super) struct Shape {
     pub group_levels: u32,
     /// The levels of each pass through device memory that comes first.
     pub memory_passes: Vec<u32>,
-    /// 1 if a group's columns run a step ahead of its rows.
-    pub lead: u32,
     /// Blocks, or groups, that are resident at once.
     pub workers: u32,
     pub finisher: Finisher,
@@ -93,21 +91,8 @@ impl Shape {
         let passes = through_memory.div_ceil(longest_pass);
         let memory_passes = (0..passes).map(|pass| (through_memory + pass) / passes).collect();
         let columns = (passes > 0).then(|| gpu.function::<Columns>(&PTX)).transpose()?;
-        // A second buffer pays only while both stay in L2.
-        let exchange_bytes = u64::from(resident) << (3 + WARP_LEVELS + wide_levels);
-        let lead = u32::from(5 * exchange_bytes <= gpu.limits().l2_bytes);
         let workers = resident >> group_levels;
-        Ok(Self {
-            levels,
-            wide_levels,
-            group_levels,
-            memory_passes,
-            lead,
-            workers,
-            finisher,
-            columns,
-            stokes,
-        })
+        Ok(Self { levels, wide_levels, group_levels, memory_passes, workers, finisher, columns, stokes })
     }
 
     /// The logarithm of the samples in a unit, and of the values in a plane of a partial spectrum.

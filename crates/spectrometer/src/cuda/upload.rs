@@ -1,6 +1,7 @@
 //! Getting blocks onto the GPU while it works on the one before.
 
 use std::io::Read;
+use std::marker::PhantomData;
 
 use quadriga_device::{Buffer, Event, Gpu, Pinned, Stream};
 
@@ -12,12 +13,17 @@ use crate::stream::read_fully;
 const PIECE_BYTES: usize = 32 << 20;
 const PIECES: usize = 3;
 
-/// Where a block comes from.
-pub(crate) enum Feed<'a> {
-    /// Memory that the GPU copies from directly.
-    Pinned(&'a [u8]),
-    /// Up to a block of a stream, through pinned pieces.
-    Reader(&'a mut dyn Read),
+/// A copy from borrowed memory, which must end before the borrow does.
+pub(super) struct Underway<'a> {
+    done: Event,
+    source: PhantomData<&'a [u8]>,
+}
+
+impl Drop for Underway<'_> {
+    fn drop(&mut self) {
+        // A failure shows again at the next call that waits.
+        let _ = self.done.synchronize();
+    }
 }
 
 pub(super) struct Uploader {
@@ -31,17 +37,23 @@ impl Uploader {
         Ok(Self { stream: gpu.stream()?, pieces: Vec::new() })
     }
 
-    /// Copies up to `block_bytes` to `target`, and counts them. `feed` is free on return, but the
-    /// stream may still be busy.
-    pub fn upload(&mut self, feed: Feed<'_>, target: &mut Buffer<u8>, block_bytes: usize) -> Result<usize> {
-        let reader = match feed {
-            Feed::Pinned(bytes) => {
-                reserve(target, bytes.len())?;
-                self.stream.write(target.slice_mut(..bytes.len()), bytes)?;
-                return Ok(bytes.len());
-            }
-            Feed::Reader(reader) => reader,
-        };
+    /// Starts copying straight from `bytes`.
+    pub fn start<'a>(&self, bytes: &'a [u8], target: &mut Buffer<u8>) -> Result<Underway<'a>> {
+        reserve(target, bytes.len())?;
+        // SAFETY: the result waits for the copy when it is dropped, and a failure waits here.
+        unsafe { self.stream.write_async(target.slice_mut(..bytes.len()), bytes) }?;
+        let done = self.stream.record().inspect_err(|_| drop(self.stream.synchronize()))?;
+        Ok(Underway { done, source: PhantomData })
+    }
+
+    /// Reads up to `block_bytes` into `target` through pinned pieces, and counts them. The stream
+    /// may still be busy on return.
+    pub fn read(
+        &mut self,
+        reader: &mut dyn Read,
+        target: &mut Buffer<u8>,
+        block_bytes: usize,
+    ) -> Result<usize> {
         reserve(target, block_bytes)?;
         let piece_bytes = block_bytes.div_ceil(block_bytes.div_ceil(PIECE_BYTES)).next_multiple_of(4096);
         let mut done = 0;
