@@ -1,17 +1,20 @@
 //! The spectrometer on the CPU.
 
 mod long;
+mod scratch;
 mod short;
 mod sums;
 mod unpack;
 
 use quadriga_spectrometer_kernels::fold::Coherence;
 use quadriga_spectrometer_kernels::gates::{GATE, LOST, next_fills};
+use quadriga_spectrometer_kernels::run::Run;
 use rayon::prelude::*;
 
 use self::long::Long;
+use self::scratch::vectorised;
 use self::short::Short;
-use self::sums::Integral;
+use self::sums::{Integral, SHARE};
 use self::unpack::{Block, PIECE};
 use crate::config::{Config, Fill};
 use crate::error::Result;
@@ -22,12 +25,45 @@ use crate::stream::Sink;
 /// Values in the records of one batch, unless a single record has more.
 const BATCH_VALUES: usize = 1 << 22;
 
+/// Samples in a task, unless that is fewer than four transforms.
+const TASK_SAMPLES: u32 = 1 << 20;
+/// Samples in one transform from each of a spectrum's tasks. It bounds the memory of long transforms.
+const SAMPLES_AT_ONCE: u32 = 1 << 24;
+
 /// Sums of kept samples, by polarisation and gate.
 type SampleSums = [[i64; 2]; 2];
 
 enum Transforms {
     Short(Short),
     Long(Box<Long>),
+}
+
+impl Transforms {
+    /// Cuts a spectrum's transforms into tasks. Neither they nor the order of their sum depend on the
+    /// number of threads, so nor does the result.
+    fn integrate(&self, block: &Block<'_>, mut portions: Portions<'_>, advance: u32) -> Integral {
+        let fewest = (TASK_SAMPLES / advance).max(4);
+        let each = fewest.max(portions.left.div_ceil((SAMPLES_AT_ONCE / advance).max(1)));
+        let mut tasks = Vec::new();
+        while portions.left > 0 {
+            portions.take(each, tasks.push_mut(Vec::new()));
+        }
+        self.sum(block, &tasks, advance)
+    }
+
+    fn sum(&self, block: &Block<'_>, tasks: &[Vec<Run>], advance: u32) -> Integral {
+        match (tasks, self) {
+            ([], _) => Integral::default(),
+            ([runs], Self::Short(short)) => short.integrate(block, runs, advance),
+            ([runs], Self::Long(long)) => long.integrate(block, runs, advance),
+            _ => {
+                let (front, back) = tasks.split_at(tasks.len() / 2);
+                let (front, back) =
+                    rayon::join(|| self.sum(block, front, advance), || self.sum(block, back, advance));
+                front.merge(back)
+            }
+        }
+    }
 }
 
 /// A segment's spectra: for each polarisation that is detected alone, gate 0 and then gate 1.
@@ -58,9 +94,8 @@ impl Cpu {
 
     pub fn push(&mut self, bytes: &[u8], planner: &mut Planner, sink: &mut Sink<'_>) -> Result<()> {
         let config = self.config;
-        let states: Vec<u8> = config.side_channel().map_or_else(Vec::new, |(offset, side, len)| {
-            (0..len).map(|slot| side.state(|i| bytes[offset + i], slot)).collect()
-        });
+        let mut states = vec![0; config.side_channel().map_or(0, |(_, _, slots)| slots)];
+        config.read_states(bytes, &mut states);
         let kept = planner.begin(&states, config.samples_in(bytes.len()));
         let mut block = Block { bytes, packing: config.packing(), states: &states, fills: self.fills };
         if config.fill == Fill::Block {
@@ -96,14 +131,16 @@ impl Cpu {
             Some(long) => Transforms::Long(Box::new(long)),
             None => Transforms::Short(Short::new(*config, Self::unit(config))),
         });
-        let mut integrals: Vec<Integrals> = match transforms {
-            Transforms::Long(long) => (batch.segments.iter())
-                .map(|segment| std::array::from_fn(|i| long.integrate(block, portions(segment, i))))
-                .collect(),
-            Transforms::Short(short) => (batch.segments.par_iter())
-                .map(|segment| std::array::from_fn(|i| short.integrate(block, portions(segment, i), advance)))
-                .collect(),
+        let transforms = &*transforms;
+        let gates = |segment, first: usize| {
+            let gate = |gate: usize| transforms.integrate(block, portions(segment, first + gate), advance);
+            rayon::join(|| gate(0), || gate(1))
         };
+        let of_segment = |segment| {
+            let ((a, b), (c, d)) = (gates(segment, 0), gates(segment, 2));
+            [a, b, c, d]
+        };
+        let mut integrals: Vec<Integrals> = batch.segments.par_iter().map(of_segment).collect();
 
         let mut sums = SampleSums::default();
         for (segment, integrals) in batch.segments.iter().zip(&mut integrals) {
@@ -134,10 +171,11 @@ impl Cpu {
         records.par_chunks_mut(config.record_len()).zip(integrals).for_each(|(record, integrals)| {
             for (i, spectrum) in record.chunks_mut(channels).enumerate() {
                 let (integral, plane) = if config.is_stokes() { (i % 2, i / 2) } else { (i, 0) };
-                let products = integrals[integral].products.chunks_exact(config.planes());
+                let products = integrals[integral].products.par_chunks_exact(config.planes());
                 spectrum
-                    .iter_mut()
+                    .par_iter_mut()
                     .zip(products)
+                    .with_min_len(SHARE)
                     .for_each(|(value, products)| *value = products[plane] as f32);
             }
         });
@@ -157,7 +195,7 @@ fn sum_heaps(block: &Block<'_>) -> SampleSums {
     let arrived =
         block.states.par_iter().enumerate().with_min_len(64).filter(|(_, state)| *state & GATE != LOST);
     let heap = |(mut sums, mut values): (SampleSums, Vec<f32>), (slot, &state): (usize, &u8)| {
-        pulp::Arch::new().dispatch(
+        vectorised(
             #[inline(always)]
             || {
                 for polarisation in 0..packing.polarisations {

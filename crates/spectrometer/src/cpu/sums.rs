@@ -6,6 +6,9 @@ use rustfft::num_complex::Complex32;
 
 use crate::config::Config;
 
+/// The fewest values that are worth handing to another thread.
+pub(super) const SHARE: usize = 1 << 16;
+
 /// Adds the squares of one spectrum, or the four products of two, to `sums`, bin after bin.
 #[inline(always)]
 pub(super) fn detect(x: &[Complex32], y: Option<&[Complex32]>, sums: &mut [f32]) {
@@ -37,7 +40,8 @@ impl Integral {
         if self.products.is_empty() {
             self.products = other.products;
         } else {
-            self.products.iter_mut().zip(&other.products).for_each(|(mine, theirs)| *mine += theirs);
+            let pairs = self.products.par_iter_mut().zip(&other.products).with_min_len(SHARE);
+            pairs.for_each(|(mine, theirs)| *mine += theirs);
         }
         self.sample_sums = [0, 1].map(|i| self.sample_sums[i] + other.sample_sums[i]);
         self
@@ -61,30 +65,32 @@ impl Integral {
 }
 
 fn fold<const PLANES: usize>(config: &Config, sums: &[f32], rows: usize, products: &mut [f64]) {
-    /// Columns taken together, so that each cache line of `sums` is fetched once.
-    const BAND: usize = 16;
+    /// Columns and rows taken together, so that each cache line is fetched once.
+    const BAND: usize = 32;
+    const LINE: usize = 8;
     let (sums, products) = (sums.as_chunks::<PLANES>().0, products.as_chunks_mut::<PLANES>().0);
-    let columns = config.fft_length / rows;
-    let at = |row: usize, column: usize| {
+    let (columns, complex) = (config.fft_length / rows, config.is_complex());
+    let at = move |row: usize, column: usize| {
         let sums = sums[row * columns + if column >= columns { column - columns } else { column }];
         Coherence(std::array::from_fn(|plane| sums.get(plane).map_or(0.0, |&sum| sum.into())))
     };
-    let add = |products: &mut [f64; PLANES], row: usize, column: usize| {
-        let sum = match row {
-            _ if config.is_complex() => at(row, column + columns / 2),
-            0 => at(0, column).fold(at(0, columns - column)),
-            _ => at(row, column).fold(at(rows - row, columns - 1 - column)),
-        };
-        products.iter_mut().zip(sum.stokes()).for_each(|(product, value)| *product += value);
-    };
-    if rows == 1 {
-        return products.iter_mut().enumerate().for_each(|(column, products)| add(products, 0, column));
-    }
-    products.par_chunks_mut(BAND * rows).enumerate().for_each(|(band, products)| {
-        for row in 0..rows {
-            for (column, products) in products.iter_mut().skip(row).step_by(rows).enumerate() {
-                add(products, row, band * BAND + column);
+    let band = move |(band, products): (usize, &mut [[f64; PLANES]])| {
+        for top in (0..rows).step_by(LINE) {
+            for (column, products) in (band * BAND..).zip(products.chunks_mut(rows)) {
+                for (row, products) in (top..top + LINE).zip(products.get_mut(top..).unwrap_or_default()) {
+                    let sum = match row {
+                        _ if complex => at(row, column + columns / 2),
+                        0 => at(0, column).fold(at(0, columns - column)),
+                        _ => at(row, column).fold(at(rows - row, columns - 1 - column)),
+                    };
+                    products.iter_mut().zip(sum.stokes()).for_each(|(product, value)| *product += value);
+                }
             }
         }
-    });
+    };
+    if rows == 1 {
+        band((0, products))
+    } else {
+        products.par_chunks_mut(BAND * rows).enumerate().for_each(band)
+    }
 }

@@ -55,6 +55,25 @@ impl Block<'_> {
         sum
     }
 
+    /// Starts fetching `len` samples from `time` on. Reads are too short and scattered for the CPU to
+    /// see them coming. Where heaps are shorter than that it fetches the wrong ones, harmlessly.
+    #[inline(always)]
+    pub fn prefetch(&self, polarisation: u32, time: u32, len: usize) {
+        let Packing { bits, polarisations, parts, .. } = self.packing;
+        let stride = if self.states.is_empty() { polarisations * parts } else { 1 };
+        let start = self.packing.index(polarisation, time) * bits as usize / 8;
+        let wanted =
+            self.bytes.get(start..).unwrap_or_default().iter().take(len * (stride * bits) as usize / 8);
+        #[cfg(target_arch = "x86_64")]
+        for byte in wanted.step_by(64) {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            // SAFETY: every x86-64 CPU has the instruction, and it changes nothing.
+            unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(byte).cast()) };
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = wanted;
+    }
+
     /// Unpacks at most [`PIECE`] samples from `index` on, and returns their sum.
     #[inline(always)]
     pub fn unpack(&self, index: usize, out: &mut [f32]) -> i32 {
