@@ -117,6 +117,38 @@ fn files_in_sequence_and_standard_input_are_one_stream() {
 }
 
 #[test]
+fn a_file_that_starts_inside_a_block_is_read_from_the_next() {
+    let sandbox = simulated();
+    let file = sandbox.read("in.dada");
+    for (name, cut) in [("inside", 1234), ("edge", BLOCK)] {
+        let later = [&file[..HEADER], &file[HEADER + cut..]].concat();
+        sandbox.write(name, edited(&later, "OBS_OFFSET", &format!("OBS_OFFSET {cut}")));
+        sandbox.run(&format!("{RUN} {name} -o {name}.fil"));
+    }
+    assert_eq!(sandbox.read("inside.gate1.fil"), sandbox.read("edge.gate1.fil"));
+}
+
+#[test]
+#[cfg(unix)]
+fn an_interrupt_ends_the_wait_for_a_silent_pipe_and_keeps_the_records() {
+    let sandbox = simulated();
+    let mut child = sandbox
+        .command(&format!("{RUN} - -o out.dada -q --device cpu"))
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut pipe = child.stdin.take().unwrap();
+    pipe.write_all(&sandbox.read("in.dada")).unwrap();
+    let kept = || std::fs::metadata(sandbox.path("out.dada.partial")).map_or(0, |found| found.len() as usize);
+    while kept() < HEADER + 2 * RECORD {
+        assert!(child.try_wait().unwrap().is_none());
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    assert_eq!((child.wait().unwrap().code(), kept()), (Some(1), HEADER + 2 * RECORD));
+}
+
+#[test]
 fn an_archive_has_the_records_their_axes_and_the_system_temperature() {
     let sandbox = simulated();
     sandbox.run(&format!("{RUN} in.dada -o out.dada"));
@@ -174,6 +206,8 @@ fn bad_input_names_the_file_and_the_cause() {
     let sandbox = simulated();
     let file = sandbox.read("in.dada");
     sandbox.run(&format!("{RUN} in.dada -o spectra.dada"));
+    sandbox.write("short.dada", &file[..HEADER + BLOCK - 1]);
+    sandbox.write("next.dada.partial", &file);
     sandbox.write("empty.dada", "");
     sandbox.write("cut.dada", &file[..100]);
     sandbox.write("table.dada", "a,b\n1,2\n");
@@ -196,6 +230,10 @@ fn bad_input_names_the_file_and_the_cause() {
         ("in.dada -o out.npz --diode-temperature 0", &["diode"]),
         ("in.dada -o ./in.dada", &["replace an input"]),
         ("in.dada", &["-o"]),
+        ("in.dada ./in.dada -o out.dada", &["in.dada", "named twice"]),
+        ("short.dada -o spectra.dada", &["short.dada", "one whole block"]),
+        ("next.dada.partial -o next.dada", &["replace an input"]),
+        ("in.dada -o out.png", &["--plot"]),
     ] {
         sandbox.refuses(&format!("{RUN} {arguments}"), words);
     }

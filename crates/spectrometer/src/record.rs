@@ -1,5 +1,6 @@
 //! One integration's result.
 
+use crate::config::Config;
 use crate::error::{Result, require};
 
 /// What went into a record.
@@ -46,7 +47,8 @@ pub struct Levels {
 }
 
 impl Levels {
-    /// `input` is the standard deviation of the samples; `output` is the one wanted of the result.
+    /// `input` is the standard deviation of the samples, or of each part of complex ones; `output`
+    /// is the one wanted of the result.
     pub fn new(input: f64, output: f64) -> Result<Self> {
         for (name, level) in [("input_level", input), ("output_level", output)] {
             require!(level.is_finite() && level > 0.0, "{name} must be a positive number, not {level}");
@@ -55,9 +57,11 @@ impl Levels {
     }
 
     /// The conversion of the powers of a gate that kept `samples` samples.
-    pub fn quantiser(self, fft_length: usize, samples: u64) -> impl Fn(f32) -> i8 {
+    pub fn quantiser(self, config: &Config, samples: u64) -> impl Fn(f32) -> i8 + use<> {
+        let fft_length = config.fft_length;
         let frames = samples as f64 / fft_length as f64;
-        let noise = self.input.powi(2) * (fft_length + 2) as f64;
+        let noise =
+            self.input.powi(2) * if config.is_complex() { 2 * fft_length } else { fft_length + 2 } as f64;
         let scale = if samples == 0 { 0.0 } else { self.output / (noise * frames.sqrt()) };
         move |power| ((f64::from(power) - frames * noise) * scale).round_ties_even() as i8
     }

@@ -83,11 +83,14 @@ pub fn run_recording(
         let mut done = 0;
         loop {
             let len = pipeline.step(|spectrometer, sink| spectrometer.push_from(recording, sink))?;
+            done += len as u64;
+            progress.report("spectra", done, total)?;
+            if pipeline.spectrometer.totals().samples == 0 {
+                return Err(recording.too_short(&config, len));
+            }
             if len < config.block_bytes() {
                 return Ok(len - config.usable_bytes(len));
             }
-            done += len as u64;
-            progress.report("spectra", done, total)?;
         }
     })?;
     Ok(Ending { end: End::Finished, leftover_bytes, busy: start.elapsed() })

@@ -6,15 +6,15 @@ use quadriga_device::Device;
 use quadriga_spectrometer::{Config, Counts, Detection, Fill, Heaps, Layout, Record, Spectrometer};
 use rayon::prelude::*;
 
-use crate::Result;
 use crate::bench::{Workload, check, median_seconds};
+use crate::{Failure, Result};
 
 const SAMPLES: usize = 1 << 28;
 const HEAP_SAMPLES: usize = 4096;
 /// Heaps between flips of a 50 Hz diode at 3.2 Gsamples/s.
 const DIODE_HEAPS: usize = 7813;
 /// Blocks in a run that is fed from the host.
-const HOST_BLOCKS: usize = 8;
+const HOST_BLOCKS: usize = 16;
 
 #[derive(Clone, Copy)]
 struct Case {
@@ -51,11 +51,76 @@ pub fn workloads() -> Vec<Workload> {
         let name = format!("{prefix}spectrometer/{kind}n{}-{}bit", 1u32 << case.levels, case.bits);
         Workload::new(name, "Gsamples/s", move |device| case.measure(device))
     };
-    standard
+    let mut workloads: Vec<Workload> = standard
         .into_iter()
         .map(|case| named("", case))
         .chain(more.into_iter().map(|case| named("more/", case)))
-        .collect()
+        .collect();
+
+    let short = |levels, accumulate| Config { accumulate, ..case(levels, 8).config() };
+    let plain = |layout, levels: u32| Config {
+        polarisations: 2,
+        ..Config::new(layout, 1 << levels, 1 << (25 - levels))
+    };
+    let others = [(10, 1), (10, 16), (16, 1), (20, 4)]
+        .map(|(levels, frames)| (format!("records/a{frames}-"), short(levels, frames)));
+    let real = [10, 20].map(|levels| ("plain/real-".to_owned(), plain(Layout::Real, levels)));
+    let complex = [10, 20].map(|levels| ("plain/complex-".to_owned(), plain(Layout::Complex, levels)));
+    for (kind, config) in others.into_iter().chain(real).chain(complex) {
+        let name = format!("more/spectrometer/{kind}n{}-8bit", config.fft_length);
+        workloads.push(Workload::new(name, "Gsamples/s", move |device| measure_records(config, device)));
+    }
+    workloads.push(Workload::new("more/spectrometer/bus", "GB/s", measure_bus));
+    workloads
+}
+
+/// What the bus carries from pinned memory: the limit of a spectrometer that the host feeds.
+fn measure_bus(device: &Device) -> Result<f64> {
+    let Device::Gpu(gpu) = device else { return Err(Failure::bad_input("this workload needs a GPU")) };
+    let (stream, mut host, mut resident) = (gpu.stream()?, gpu.pinned(SAMPLES)?, gpu.alloc(SAMPLES)?);
+    fill_randomly(&mut host);
+    let (seconds, ()) = median_seconds(device, || Ok(stream.write(&mut resident, &host)?))?;
+    check(stream.download(resident.slice(SAMPLES - 16..))? == host[SAMPLES - 16..], || {
+        "the copy differs".into()
+    })?;
+    Ok(SAMPLES as f64 / seconds / 1e9)
+}
+
+/// 2^28 bytes of 8-bit samples, all in gate 0, make many records. Parseval's theorem checks the first.
+fn measure_records(config: Config, device: &Device) -> Result<f64> {
+    let mut block = vec![0; if config.is_gated() { config.block_bytes() } else { SAMPLES }];
+    fill_randomly(&mut block[..SAMPLES]);
+    let mut spectrometer = Spectrometer::new(config, device)?;
+    let (seconds, first) = if let Device::Gpu(gpu) = device {
+        let stream = gpu.stream()?;
+        let mut records = gpu.alloc(spectrometer.records_from(block.len()) * config.record_len())?;
+        let resident = stream.upload(&block)?;
+        let (seconds, _) =
+            median_seconds(device, || Ok(spectrometer.push_resident(resident.view(), records.view_mut())?))?;
+        (seconds, stream.download(records.slice(..config.channels()))?)
+    } else {
+        let mut first = None;
+        let mut keep = |record: Record<'_>| {
+            first.get_or_insert_with(|| record.spectrum(0, 0).to_vec());
+            Ok(())
+        };
+        (median_seconds(device, || Ok(spectrometer.push(&block, &mut keep)?))?.0, first.unwrap_or_default())
+    };
+    let parts = if config.layout == Layout::Complex { 2 } else { 1 };
+    let times =
+        block.chunks(parts * config.polarisations).take(config.fft_length * config.accumulate as usize);
+    let squares: i64 = times.flat_map(|time| &time[..parts]).map(|&byte| i64::from(byte as i8).pow(2)).sum();
+    let weight = |channel| if parts == 1 && channel % (config.fft_length / 2) != 0 { 2.0 } else { 1.0 };
+    let total: f64 =
+        first.iter().enumerate().map(|(channel, &power)| weight(channel) * f64::from(power)).sum();
+    let expected = squares as f64 * config.fft_length as f64;
+    check((total / expected - 1.0).abs() < 1e-5, || format!("the powers sum to {total}, not {expected}"))?;
+    Ok((SAMPLES / parts) as f64 / seconds / 1e9)
+}
+
+fn fill_randomly(bytes: &mut [u8]) {
+    let pieces = bytes.as_chunks_mut::<16>().0.par_iter_mut().enumerate();
+    pieces.for_each(|(i, piece)| *piece = bytemuck::cast(simt::rng::philox(1, [i as u32, 0, 0, 0])));
 }
 
 impl Case {
@@ -77,11 +142,7 @@ impl Case {
 
     fn generate(self, block: &mut [u8]) {
         let (payloads, words) = block.split_at_mut(SAMPLES / HEAP_SAMPLES * self.heap_bytes());
-        payloads.par_chunks_mut(self.heap_bytes()).enumerate().for_each(|(heap, payload)| {
-            for (i, bytes) in (0..).zip(payload.as_chunks_mut::<16>().0) {
-                *bytes = bytemuck::cast(simt::rng::philox(1, [heap as u32, i, 0, 0]));
-            }
-        });
+        fill_randomly(payloads);
         let polarisations = self.config().polarisations;
         for (heap, word) in words.as_chunks_mut::<8>().0.iter_mut().enumerate() {
             *word = (self.gate(heap / polarisations) as u64).to_le_bytes();

@@ -12,6 +12,19 @@ fn decibels(power: f64) -> f64 {
     if power > 0.0 { 10.0 * power.log10() } else { f64::NAN }
 }
 
+/// A channel in which the gates barely differ has a wild temperature, so the axis follows the bulk.
+fn temperature_panel(x: Axis, curves: Vec<(&str, Vec<(f64, f64)>)>) -> Panel {
+    let points = curves.iter().flat_map(|(_, points)| points);
+    let mut kelvins: Vec<f64> =
+        points.map(|point| point.1).filter(|kelvin| kelvin.is_finite() && *kelvin > 0.0).collect();
+    kelvins.sort_by(f64::total_cmp);
+    let top = kelvins.get(kelvins.len() * 9 / 10).map_or(1.0, |kelvin| 2.0 * kelvin);
+    let panel = Panel::new("System temperature", x, Axis::new("kelvin").range(0.0, top));
+    curves.into_iter().fold(panel, |panel, (name, points)| {
+        panel.line(name, points.into_iter().map(|(x, kelvin)| (x, kelvin.clamp(0.0, top))))
+    })
+}
+
 /// Where the header gives no frequencies or times, the axes count channels and records.
 pub fn figure(summary: &Summary, header: &Header, diode_kelvin: Option<f64>) -> Figure {
     let config = summary.config();
@@ -37,7 +50,7 @@ pub fn figure(summary: &Summary, header: &Header, diode_kelvin: Option<f64>) -> 
     let mut spectra =
         Panel::new(format!("Mean spectrum{source}{averaging}"), x(), Axis::new("power per sample (dB)"));
     let mut difference = Panel::new("Gate 1 less gate 0", x(), Axis::new("power per sample"));
-    let mut temperature = Panel::new("System temperature", x(), Axis::new("kelvin"));
+    let mut temperatures = Vec::new();
     for (power, &product) in config.products().iter().enumerate().take(config.powers()) {
         let product = if config.polarisations == 1 { "" } else { product };
         let (off, on) = (averaged(power, 0), averaged(power, 1));
@@ -52,12 +65,12 @@ pub fn figure(summary: &Summary, header: &Header, diode_kelvin: Option<f64>) -> 
         spectra = spectra.line(format!("{product} gate 1 (diode on)").trim(), each(&|_, on| decibels(on)));
         difference = difference.line(product, each(&|off, on| on - off));
         if let Some(kelvin) = diode_kelvin {
-            temperature = temperature.line(product, each(&|off, on| system_temperature(kelvin, off, on)));
+            temperatures.push((product, each(&|off, on| system_temperature(kelvin, off, on))));
         }
     }
 
     let waterfall = summary.waterfall();
-    let records = summary.records().next_multiple_of(waterfall.records_per_row).max(1) as f64;
+    let records = waterfall.frames.max(1) as f64 / config.accumulate as f64;
     let time = match Clock::new(header, config).map(|clock| records * clock.record_seconds) {
         Ok(seconds) if seconds < 1.0 => Axis::new("time (ms)").range(0.0, 1e3 * seconds),
         Ok(seconds) => Axis::new("time (s)").range(0.0, seconds),
@@ -72,7 +85,10 @@ pub fn figure(summary: &Summary, header: &Header, diode_kelvin: Option<f64>) -> 
 
     let mut figure = Figure::default().row(300, [spectra]);
     if config.is_gated() {
-        figure = figure.row(250, [difference].into_iter().chain(diode_kelvin.map(|_| temperature)));
+        figure = figure.row(
+            250,
+            [difference].into_iter().chain(diode_kelvin.map(|_| temperature_panel(x(), temperatures))),
+        );
     }
     figure.row(300, [Panel::new("Waterfall", x(), time).image(image)])
 }

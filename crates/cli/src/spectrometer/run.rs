@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use quadriga_device::{Device, DeviceChoice};
-use quadriga_spectrometer::input::{Clock, Header, LiveRing, Options, Recording};
+use quadriga_spectrometer::input::{Clock, Header, LiveRing, Recording};
 use quadriga_spectrometer::output::{self, Description, Output, Summary};
 use quadriga_spectrometer::ring::{End, Key, Stop, Writer};
 use quadriga_spectrometer::{Config, Ending, Pace, Spectrometer, Totals, run_recording, run_ring};
@@ -58,8 +58,14 @@ impl<'a> Job<'a> {
     }
 
     fn recording(&self, mut recording: Recording) -> Result<()> {
+        recording.stop_on(self.stop.clone());
+        let config = recording.start(&self.flags.options())?;
         let header = recording.header().clone();
-        let config = self.flags.options().resolve(&header)?;
+        if let skipped @ 1.. = recording.skipped_bytes() {
+            self.session.note(format_args!(
+                "{skipped} bytes were skipped: by its OBS_OFFSET the recording starts inside a block"
+            ));
+        }
         if !config.is_gated() {
             let name = header.name().display();
             self.note(format_args!(
@@ -78,12 +84,8 @@ impl<'a> Job<'a> {
     fn ring(&self) -> Result<()> {
         let key = key(self.flags.input_key.as_deref().unwrap_or("dada"))?;
         let mut ring = LiveRing::open(key, self.stop.clone())?;
-        let (options, block_bytes) = (self.flags.options(), ring.block_bytes());
-        if let Some(given) = options.block_bytes.filter(|&given| given != block_bytes) {
-            return Err(Failure::bad_input(format!(
-                "--block-bytes is {given}, but the blocks of ring {key} have {block_bytes}"
-            )));
-        }
+        ring.check(&self.flags.options())?;
+        self.flags.encoding()?;
         let destination = self.destination()?;
         let device = self.device(None)?;
         if let Some(reason) = ring.register(&device) {
@@ -93,7 +95,7 @@ impl<'a> Job<'a> {
         }
         self.note(format_args!("waiting for an observation in ring {key}"));
         let header = ring.header()?;
-        let config = Options { block_bytes: Some(block_bytes), ..options }.resolve(&header)?;
+        let config = ring.resolve(&self.flags.options(), &header)?;
         self.process(&header, config, &device, destination, |spectrometer, outputs| {
             self.session.with_progress(|progress| {
                 let mut logged: Option<Instant> = None;
@@ -124,7 +126,7 @@ impl<'a> Job<'a> {
                 .session
                 .cpu_because(format_args!("fft_length {length} is not a power of two from 16 to 2^26")));
         }
-        let seconds_per_sample = 1e-9 * ((length as f64).log2() / 12.0).powi(2).max(1.0);
+        let seconds_per_sample = 1.3e-9 * ((length as f64).log2() / 11.0).powi(3).max(1.0);
         self.session.device_for(samples.map_or(f64::INFINITY, |samples| samples * seconds_per_sample))
     }
 
@@ -144,15 +146,13 @@ impl<'a> Job<'a> {
                 }
                 Ok(Destination::Ring(Box::new(Writer::open(key, self.stop.clone())?)))
             }
+            (OutputType::File, Some(path)) if path == Path::new("-") || path == Path::new("/dev/stdout") => {
+                Err(Failure::bad_input(
+                    "standard output carries the report: send records to a file or a named pipe",
+                ))
+            }
             (OutputType::File, Some(path)) => {
-                let real = |path: &Path| path.canonicalize().ok();
-                if real(path).is_some() && inputs.iter().any(|input| real(input) == real(path)) {
-                    return Err(Failure::bad_input(format!(
-                        "{}: the output would replace an input",
-                        path.display()
-                    )));
-                }
-                quadriga_common::OutputFile::check(path)?;
+                output::check_path(path, inputs)?;
                 Ok(Destination::File(path))
             }
         }
@@ -175,6 +175,14 @@ impl<'a> Job<'a> {
             diode_kelvin: flags.diode_temperature,
         };
         description.check()?;
+        let is_archive =
+            |path: &Path| path.extension().is_some_and(|found| found.eq_ignore_ascii_case("npz"));
+        if flags.diode_temperature.is_some()
+            && flags.plot.is_none()
+            && !matches!(destination, Destination::File(path) if is_archive(path))
+        {
+            self.session.note("only --plot and .npz output have the system temperature, so --diode-temperature does nothing here");
+        }
         let mut spectrometer = Spectrometer::new(config, device)?;
         let mut summary = flags.plot.as_ref().map(|_| Summary::new(&config));
         let mut output = match destination {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use quadriga_common::{Progress, check_not_an_input};
+use quadriga_common::Progress;
 use quadriga_spectrometer::input::{Band, Clock, Header, LiveRing, Options, Recording};
 use quadriga_spectrometer::output::{self, Description, Encoding, Output, Summary};
 use quadriga_spectrometer::ring::{End, Key, Writer};
@@ -103,7 +103,7 @@ impl Job {
         {
             return Err(Error::value(format_args!("ring {input} cannot be both the input and the output")));
         }
-        Ok(self.output_file.iter().try_for_each(|path| check_not_an_input(path, &self.files))?)
+        Ok(self.output_file.iter().try_for_each(|path| output::check_path(path, &self.files))?)
     }
 
     fn run(
@@ -125,11 +125,15 @@ impl Job {
                     let cause = format!("block_bytes is not the {} of ring {key}", ring.block_bytes());
                     return Err(Error::value(cause));
                 }
+                ring.check(&options)?;
                 ring.register(&device);
-                (ring.header()?, Source::Ring(Box::new(ring)))
+                let header = ring.header()?;
+                ring.resolve(&options, &header)?;
+                (header, Source::Ring(Box::new(ring)))
             }
             (None, None) => {
-                let recording = Recording::open(&self.files)?;
+                let mut recording = Recording::open(&self.files)?;
+                recording.start(&options)?;
                 (recording.header().clone(), Source::Files(recording))
             }
         };

@@ -104,10 +104,10 @@ pub fn spectrometer_sizes(object: &Object) -> Result<(usize, &'static [&'static 
 pub fn spectrometer_quantise<'py>(
     powers: PyReadonlyArrayDyn<'py, f32>,
     levels: (f64, f64),
-    fft_length: usize,
+    settings: &Object<'py>,
     samples: u64,
 ) -> Result<Object<'py>> {
-    let quantise = Levels::new(levels.0, levels.1)?.quantiser(fft_length, samples);
+    let quantise = Levels::new(levels.0, levels.1)?.quantiser(&config(settings)?, samples);
     Ok(array(powers.py(), slice(&powers)?.iter().copied().map(quantise).collect()))
 }
 

@@ -30,7 +30,7 @@ fn fields(line: &[u8]) -> (&[u8], &[u8]) {
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split_inclusive(|&byte| byte == b'\n')
+    text.split_inclusive(|&byte| byte == b'\n' || byte == b'\r')
 }
 
 fn line(key: &str, value: impl Display) -> Vec<u8> {
@@ -113,6 +113,22 @@ impl Header {
         is_set.then(|| String::from_utf8_lossy(value).into_owned())
     }
 
+    /// Fails if `key` is absent but a line seems to mean it, as `npol 2` and `NPOL=2` do.
+    pub(crate) fn check_spelling(&self, key: &str) -> Result<()> {
+        let keys = || lines(&self.text).map(|line| fields(line).0);
+        let means_it = |found: &&[u8]| {
+            let word = found.split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_').next();
+            word.is_some_and(|word| word.eq_ignore_ascii_case(key.as_bytes()))
+        };
+        match keys().find(means_it).filter(|_| keys().all(|found| found != key.as_bytes())) {
+            Some(found) => Err(self.invalid(format!(
+                "the header has {:?} but no {key}: a key is in capitals, and a space or a tab follows it",
+                String::from_utf8_lossy(found)
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// The first word of the value of `key`, as `parse` reads it. The error says it is not `wanted`.
     pub(crate) fn parsed<T>(
         &self,
@@ -150,22 +166,27 @@ impl Header {
             lines(self.text.trim_ascii_end()).filter(|line| !is_replaced(line)).flatten().copied().collect();
         text.extend(b"\n\n# Gated spectrometer parameters:\n");
         text.extend(keys.iter().flat_map(|(key, value)| line(key, value)));
-        let mut size = self.size;
+        let mut header = Self { text, ..self.clone() };
+        header.make_room();
+        header.to_bytes()
+    }
+
+    fn make_room(&mut self) {
         let stated = self.integer("HDR_SIZE").ok().flatten().unwrap_or(USUAL_BYTES as u64);
-        if text.len() >= size || stated != size as u64 {
-            size = size.max((text.len() + 64).next_multiple_of(USUAL_BYTES));
-            let others = lines(&text).filter(|line| fields(line).0 != b"HDR_SIZE").flatten().copied();
-            text = line("HDR_SIZE", size).into_iter().chain(others).collect();
+        if self.text.len() >= self.size || stated != self.size as u64 {
+            self.size = self.size.max((self.text.len() + 64).next_multiple_of(USUAL_BYTES));
+            let others = lines(&self.text).filter(|line| fields(line).0 != b"HDR_SIZE").flatten().copied();
+            self.text = line("HDR_SIZE", self.size).into_iter().chain(others).collect();
         }
-        text.resize(size, 0);
-        text
     }
 
     /// The same header with another value for `key`.
     pub(crate) fn with_value(&self, key: &str, value: impl Display) -> Self {
         let others = lines(self.text.trim_ascii_end()).filter(|line| fields(line).0 != key.as_bytes());
         let text = others.flatten().copied().chain([b'\n']).chain(line(key, value)).collect();
-        Self { text, ..self.clone() }
+        let mut header = Self { text, ..self.clone() };
+        header.make_room();
+        header
     }
 
     /// A header of the usual size with these keys, whose values must be single lines.

@@ -2,8 +2,9 @@
 
 use quadriga_device::{Device, Registration};
 
-use super::Header;
-use crate::error::Result;
+use super::{Header, Options};
+use crate::config::Config;
+use crate::error::{Result, require};
 use crate::ring::{Key, Next, Reader, Stop};
 
 /// A ring's reader, with the ring's blocks page-locked so that a GPU copies straight from them.
@@ -61,6 +62,28 @@ impl LiveRing {
             taken => header
                 .with_value("OBS_OFFSET", header.integer("OBS_OFFSET")?.unwrap_or(0).saturating_add(taken)),
         })
+    }
+
+    /// Checks what can be checked of `options` before an observation has begun.
+    pub fn check(&self, options: &Options) -> Result<()> {
+        let (bytes, key) = (self.block_bytes(), self.key);
+        let given = options.block_bytes.unwrap_or(bytes);
+        require!(given == bytes, "--block-bytes is {given}, but the blocks of ring {key} have {bytes}");
+        options.check()
+    }
+
+    /// The settings for the observation with this `header`.
+    pub fn resolve(&self, options: &Options, header: &Header) -> Result<Config> {
+        let bytes = self.block_bytes();
+        let config = Options { block_bytes: Some(bytes), ..*options }.resolve(header)?;
+        let offset = header.integer("OBS_OFFSET")?.unwrap_or(0).saturating_sub(self.reader.position());
+        if !offset.is_multiple_of(bytes as u64) {
+            let reason = format!(
+                "OBS_OFFSET {offset} lies inside a block of {bytes} bytes, so the ring's blocks are not the stream's"
+            );
+            return Err(header.invalid(reason));
+        }
+        Ok(config)
     }
 
     /// As [`Reader::next_block`].

@@ -4,6 +4,7 @@ mod axes;
 mod header;
 mod live;
 mod options;
+mod pipe;
 mod recording;
 
 pub use axes::{Band, Clock};

@@ -41,6 +41,20 @@ fn agreed(header: &Header, key: &str, what: &str, given: Option<usize>) -> Resul
 }
 
 impl Options {
+    /// Checks what can be checked without a header: for refusing a job before it waits for one.
+    pub fn check(&self) -> Result<()> {
+        Config::new(Layout::Real, self.fft_length, self.accumulate).check()?;
+        let (bits, side_channels) = (self.bits.unwrap_or(8), self.side_channels.unwrap_or(1).max(1));
+        let one_heap = Heaps {
+            block_bytes: side_channels.saturating_mul(8).saturating_add(bits as usize),
+            heap_bytes: bits as usize,
+            side_channels,
+            selected_side_channel: self.selected_side_channel.unwrap_or(0),
+            selected_bit: self.selected_bit.unwrap_or(0),
+        };
+        Config { bits, ..Config::new(Layout::Gated(one_heap), 2, 1) }.check()
+    }
+
     /// The checked settings for a stream with this header.
     pub fn resolve(&self, header: &Header) -> Result<Config> {
         self.settle(header).map_err(|error| error.about(header.name()))
@@ -51,6 +65,9 @@ impl Options {
             !["nchannels", "naccumulate", "output_bit_depth"].iter().all(|key| header.get(key).is_some()),
             "this is a spectrometer's output (its header has nchannels and naccumulate), not a stream of voltages"
         );
+        ["NPOL", "NDIM", "NCHAN", "BLOCK_BYTES", "HEAP_SIZE", "OBS_OFFSET"]
+            .iter()
+            .try_for_each(|key| header.check_spelling(key))?;
         let channels = header.integer("NCHAN")?.unwrap_or(1);
         require!(
             channels == 1,
@@ -94,6 +111,12 @@ impl Options {
                     "{sign} says that the data are gated: give the size of the ring blocks they were recorded from with --block-bytes"
                 );
             }
+            let order = header.get("ORDER").unwrap_or_default();
+            require!(
+                polarisations != Some(2)
+                    || order.split_once('P').is_none_or(|(_, inner)| !inner.contains('T')),
+                "ORDER is {order}, but in a plain recording polarisations must alternate sample by sample"
+            );
             if dimensions == 1 { Layout::Real } else { Layout::Complex }
         };
         let Self { fft_length, accumulate, fill, detection, .. } = *self;

@@ -1,17 +1,20 @@
 //! DADA files, or standard input, as one stream of data.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use quadriga_common::FileError;
 
-use super::Header;
+use super::pipe::Pipe;
+use super::{Header, Options};
+use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::ring::Stop;
 
 /// Keys on which the files of a stream must agree.
-const SHARED_KEYS: [&str; 11] = [
+const SHARED_KEYS: [&str; 16] = [
     "NBIT",
     "NPOL",
     "NDIM",
@@ -22,7 +25,12 @@ const SHARED_KEYS: [&str; 11] = [
     "HEAP_SIZE",
     "HEAP_NBYTES",
     "BLOCK_BYTES",
+    "SOURCE",
     "UTC_START",
+    "MJD_START",
+    "SYNC_TIME",
+    "SAMPLE_CLOCK",
+    "SAMPLE_CLOCK_START",
 ];
 
 enum Data {
@@ -31,7 +39,7 @@ enum Data {
         file: Option<File>,
         position: u64,
     },
-    Pipe(Box<dyn Read + Send>),
+    Pipe(Pipe),
 }
 
 struct Part {
@@ -45,13 +53,15 @@ pub struct Recording {
     header: Header,
     parts: VecDeque<Part>,
     bytes: Option<u64>,
+    skipped: u64,
+    stop: Stop,
 }
 
 /// Also gives the length of the data, if it is known.
 fn open(path: &Path) -> Result<(Header, Part, Option<u64>)> {
     let pipe = |name: &Path, mut reader: Box<dyn Read + Send>| {
         let (header, start) = Header::read(name, &mut reader)?;
-        let data = Data::Pipe(Box::new(Cursor::new(start).chain(reader)));
+        let data = Data::Pipe(Pipe::new(start, reader));
         Ok((header, Part { name: name.to_owned(), data }, None))
     };
     if path == Path::new("-") {
@@ -81,12 +91,12 @@ fn overlap(previous: &Header, bytes: Option<u64>, next: &Header) -> Result<u64> 
         }
     }
     // Where the offset never changes, whatever wrote the files did not keep it.
-    let (Some(before), Some(bytes), Some(offset)) =
-        (previous.integer("OBS_OFFSET")?, bytes, next.integer("OBS_OFFSET")?)
-    else {
+    let (Some(before), Some(offset)) = (previous.integer("OBS_OFFSET")?, next.integer("OBS_OFFSET")?) else {
         return Ok(0);
     };
-    let (end, shared) = (before.saturating_add(bytes), next.integer("OBS_OVERLAP")?.unwrap_or(0));
+    let shared = next.integer("OBS_OVERLAP")?.unwrap_or(0);
+    // Of a pipe, only the order can be checked.
+    let end = bytes.map_or(offset.saturating_add(shared).max(before), |bytes| before.saturating_add(bytes));
     match offset {
         _ if offset == before || offset == end => Ok(0),
         _ if offset.checked_add(shared) == Some(end) => Ok(shared),
@@ -101,25 +111,66 @@ impl Recording {
     pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self> {
         let (first, others) =
             paths.split_first().ok_or_else(|| Error::Settings("there is no input file".into()))?;
+        let mut seen = HashSet::new();
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if let Some(again) = paths.iter().map(AsRef::as_ref).find(|path| !seen.insert(real(path))) {
+            return Err(FileError::invalid(again, "this file is named twice in one stream").into());
+        }
         let (header, part, bytes) = open(first.as_ref())?;
         let mut previous = (header.clone(), bytes);
-        let mut recording = Self { header, parts: [part].into(), bytes };
+        let mut recording = Self { header, parts: [part].into(), bytes, skipped: 0, stop: Stop::default() };
         for path in others {
             let (header, mut part, bytes) = open(path.as_ref())?;
             let shared = overlap(&previous.0, previous.1, &header)?;
-            match &mut part.data {
-                Data::File { position, .. } => *position += shared,
-                Data::Pipe(pipe) => {
-                    io::copy(&mut pipe.take(shared), &mut io::sink())
-                        .map_err(FileError::reading(&part.name))?;
-                }
-            }
+            part.skip(shared, &recording.stop)?;
             recording.bytes =
                 recording.bytes.zip(bytes).map(|(total, bytes)| total + bytes.saturating_sub(shared));
             recording.parts.push_back(part);
             previous = (header, bytes);
         }
         Ok(recording)
+    }
+
+    /// Settles the settings, and moves on to the first whole block: a later file of a gated recording
+    /// starts inside one if its OBS_OFFSET is not whole blocks. The header then says where the data
+    /// start. Call it once, before reading.
+    pub fn start(&mut self, options: &Options) -> Result<Config> {
+        let config = options.resolve(&self.header)?;
+        let offset = if config.is_gated() { self.header.integer("OBS_OFFSET")?.unwrap_or(0) } else { 0 };
+        let block = config.block_bytes() as u64;
+        self.skipped = (block - offset % block) % block;
+        if self.skipped > 0 {
+            let mut left = self.skipped;
+            for part in &mut self.parts {
+                left -= part.skip(left, &self.stop)?;
+            }
+            self.header = self.header.with_value("OBS_OFFSET", offset.saturating_add(self.skipped));
+            self.bytes = self.bytes.map(|bytes| bytes.saturating_sub(self.skipped));
+        }
+        match self.bytes {
+            Some(bytes) if config.usable_bytes(bytes as usize) == 0 => {
+                Err(self.too_short(&config, bytes as usize))
+            }
+            _ => Ok(config),
+        }
+    }
+
+    /// The bytes that [`Self::start`] moved past.
+    pub fn skipped_bytes(&self) -> u64 {
+        self.skipped
+    }
+
+    pub(crate) fn too_short(&self, config: &Config, bytes: usize) -> Error {
+        let piece = match config.is_gated() {
+            true => format!("block of {} bytes", config.block_bytes()),
+            false => format!("frame of {} samples (fft_length)", config.fft_length),
+        };
+        self.header.invalid(format!("its {bytes} bytes of data do not hold one whole {piece}"))
+    }
+
+    /// Once `stop` is set, a pipe that is silent counts as ended.
+    pub fn stop_on(&mut self, stop: Stop) {
+        self.stop = stop;
     }
 
     /// The first file's header.
@@ -134,9 +185,25 @@ impl Recording {
 }
 
 impl Part {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+    /// Moves past up to `bytes`, and counts them.
+    fn skip(&mut self, bytes: u64, stop: &Stop) -> Result<u64> {
+        let (mut buffer, mut left) = (vec![0; bytes.min(1 << 24) as usize], bytes);
+        while left > 0 {
+            let wanted = left.min(buffer.len() as u64) as usize;
+            match self.read(&mut buffer[..wanted], stop).map_err(|cause| Error::read(&self.name, cause))? {
+                0 => break,
+                len => left -= len as u64,
+            }
+        }
+        if let Data::File { file, .. } = &mut self.data {
+            *file = None;
+        }
+        Ok(bytes - left)
+    }
+
+    fn read(&mut self, buffer: &mut [u8], stop: &Stop) -> io::Result<usize> {
         match &mut self.data {
-            Data::Pipe(pipe) => pipe.read(buffer),
+            Data::Pipe(pipe) => pipe.read(buffer, stop),
             Data::File { file, position } => {
                 let file = match file {
                     Some(file) => file,
@@ -175,7 +242,7 @@ impl Read for Recording {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(part) = self.parts.front_mut().filter(|_| !buffer.is_empty()) {
             match part
-                .read(buffer)
+                .read(buffer, &self.stop)
                 .map_err(|cause| io::Error::new(cause.kind(), Error::read(&part.name, cause)))?
             {
                 0 => self.parts.pop_front(),

@@ -41,7 +41,7 @@ impl Encoding {
         if let Some(levels) = self.levels {
             for (spectrum, samples) in record.spectra.chunks(record.channels).zip(samples.iter().cycle()) {
                 let quantised: Vec<i8> =
-                    spectrum.iter().copied().map(levels.quantiser(config.fft_length, *samples)).collect();
+                    spectrum.iter().copied().map(levels.quantiser(config, *samples)).collect();
                 write(bytemuck::cast_slice(&quantised))?;
             }
         } else {
@@ -104,6 +104,6 @@ impl Output for DadaFile {
     }
 
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>> {
-        Ok(vec![self.file.finish()?])
+        Ok(self.file.finish()?.into_iter().collect())
     }
 }

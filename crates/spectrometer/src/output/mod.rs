@@ -10,6 +10,7 @@ mod summary;
 use std::path::{Path, PathBuf};
 
 pub use dada::Encoding;
+use quadriga_common::{OutputFile, check_not_an_input};
 pub use ring::to_ring;
 pub use summary::{Summary, Waterfall, system_temperature};
 
@@ -28,7 +29,7 @@ pub trait Output: Send {
         Ok(())
     }
 
-    /// Ends the stream well, and names the files made. Files that are dropped without this keep
+    /// Ends the stream well, and names the files made: none without a record. Files that are dropped without this keep
     /// their records as `NAME.partial`.
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>> {
         Ok(Vec::new())
@@ -74,11 +75,30 @@ impl Description<'_> {
     }
 }
 
+fn has_extension(path: &Path, format: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(format))
+}
+
+/// Checks that [`create`] could write `path`, and would neither replace nor move one of `inputs`.
+pub fn check_path(path: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
+    require!(
+        !has_extension(path, "png") && !has_extension(path, "svg"),
+        "{} names a picture, which --plot makes; records go to .dada, .fil or .npz",
+        path.display()
+    );
+    let gates = has_extension(path, "fil").then(|| sigproc::of_gates(path));
+    for path in gates.iter().flatten().map(PathBuf::as_path).chain([path]) {
+        check_not_an_input(path, inputs)?;
+        check_not_an_input(&path.with_added_extension("partial"), inputs)?;
+    }
+    Ok(OutputFile::check(path)?)
+}
+
 /// Starts the file at `path`: SIGPROC for `.fil`, NumPy for `.npz`, and otherwise DADA. If the header
 /// lacks what the format needs, nothing is made.
 pub fn create(path: &Path, description: Description<'_>) -> Result<Box<dyn Output>> {
     description.check()?;
-    let is = |format| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(format));
+    let is = |format| has_extension(path, format);
     require!(
         !description.encoding.v2019 || !(is("fil") || is("npz")),
         "the v2019 record layout is for DADA output, not for {}",

@@ -102,6 +102,9 @@ impl Output for Archive {
     }
 
     fn finish(mut self: Box<Self>) -> Result<Vec<PathBuf>> {
+        if self.records == 0 {
+            return Ok(Vec::new());
+        }
         self.flush()?;
         let Self { path, config, encoding, band, clock, start_mjd, records, .. } = *self;
         let failed = FileError::writing(&path);

@@ -6,6 +6,7 @@ use quadriga_common::OutputFile;
 
 use super::streamed::RecordFile;
 use super::{Description, Output};
+use crate::config::Config;
 use crate::error::Result;
 use crate::input::{Band, Clock, Header};
 use crate::record::{Levels, Record};
@@ -36,17 +37,22 @@ fn sexagesimal(header: &Header, key: &str) -> f64 {
     }
 }
 
+/// `NAME.gate0.fil` and `NAME.gate1.fil`.
+pub(super) fn of_gates(path: &Path) -> [PathBuf; 2] {
+    ["gate0", "gate1"]
+        .map(|gate| path.with_extension(gate).with_added_extension(path.extension().unwrap_or_default()))
+}
+
 pub(super) struct Filterbanks {
     /// By gate.
     files: Vec<RecordFile>,
-    fft_length: usize,
+    config: Config,
     levels: Option<Levels>,
     reversed: bool,
     values: Vec<f32>,
 }
 
 impl Filterbanks {
-    /// Gated data go to `NAME.gate0.fil` and `NAME.gate1.fil`.
     pub fn create(
         path: &Path,
         Description { header, config, encoding, .. }: Description<'_>,
@@ -81,17 +87,14 @@ impl Filterbanks {
         );
         start.extend(string("HEADER_END"));
 
-        let of_gate =
-            |gate| path.with_extension(gate).with_added_extension(path.extension().unwrap_or_default());
-        let paths =
-            if config.is_gated() { vec![of_gate("gate0"), of_gate("gate1")] } else { vec![path.to_owned()] };
+        let paths = if config.is_gated() { of_gates(path).to_vec() } else { vec![path.to_owned()] };
         paths.iter().try_for_each(|path| OutputFile::check(path))?;
         let create = |path: &PathBuf| {
             RecordFile::create(path, start.clone(), products * channels * encoding.bits() / 8)
         };
         let files = paths.iter().map(create).collect::<Result<_>>()?;
-        let (fft_length, levels) = (config.fft_length, encoding.levels);
-        Ok(Self { files, fft_length, levels, reversed: band.step_mhz > 0.0, values: Vec::new() })
+        let (config, levels) = (*config, encoding.levels);
+        Ok(Self { files, config, levels, reversed: band.step_mhz > 0.0, values: Vec::new() })
     }
 }
 
@@ -104,7 +107,7 @@ impl Output for Filterbanks {
                     self.values.reverse();
                 }
                 if let Some(levels) = self.levels {
-                    let quantise = levels.quantiser(self.fft_length, samples);
+                    let quantise = levels.quantiser(&self.config, samples);
                     file.write(&Vec::from_iter(
                         self.values.iter().map(|&power| (quantise(power) as u8).wrapping_add(128)),
                     ))?;
@@ -124,6 +127,6 @@ impl Output for Filterbanks {
 
     fn finish(mut self: Box<Self>) -> Result<Vec<PathBuf>> {
         self.flush()?;
-        self.files.into_iter().map(RecordFile::finish).collect()
+        self.files.into_iter().filter_map(|file| file.finish().transpose()).collect()
     }
 }

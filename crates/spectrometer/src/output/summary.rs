@@ -16,8 +16,8 @@ pub fn system_temperature(diode_kelvin: f64, off: f64, on: f64) -> f64 {
 pub struct Waterfall {
     /// Values in a row.
     pub columns: usize,
-    /// Records in a row. The last may have fewer.
-    pub records_per_row: u64,
+    /// Frames in all rows, which have equally many: a last one with fewer is left out.
+    pub frames: u64,
     /// Row after row; NaN where every heap was lost.
     pub values: Vec<f64>,
 }
@@ -29,6 +29,7 @@ pub struct Summary {
     sums: Vec<f64>,
     samples: [u64; 2],
     records: u64,
+    frames: u64,
     records_per_row: u64,
     /// Each with its count of samples.
     rows: Vec<(Vec<f64>, u64)>,
@@ -38,7 +39,15 @@ impl Summary {
     /// With no records yet.
     pub fn new(config: &Config) -> Self {
         let sums = vec![0.0; config.powers() * 2 * config.channels()];
-        Self { config: *config, sums, samples: [0; 2], records: 0, records_per_row: 1, rows: Vec::new() }
+        Self {
+            config: *config,
+            sums,
+            samples: [0; 2],
+            records: 0,
+            frames: 0,
+            records_per_row: 1,
+            rows: Vec::new(),
+        }
     }
 
     /// The settings of the run.
@@ -89,6 +98,7 @@ impl Summary {
         }
         *samples += record.counts.samples.iter().sum::<u64>();
         self.records += 1;
+        self.frames += record.counts.frames;
     }
 
     /// The power per sample in each channel; NaN if the gate kept none.
@@ -108,10 +118,13 @@ impl Summary {
     /// The run so far, from [`Self::first_channel`] on.
     pub fn waterfall(&self) -> Waterfall {
         let per_sample = |sum: f64, samples| if samples == 0 { f64::NAN } else { sum / samples as f64 };
-        let values =
-            self.rows.iter().flat_map(|(row, samples)| row.iter().map(|&sum| per_sample(sum, *samples)));
+        let row_frames = self.records_per_row.saturating_mul(self.config.accumulate).min(self.frames);
+        let rows = self.frames.checked_div(row_frames).unwrap_or(0);
+        let values = self.rows[..rows as usize]
+            .iter()
+            .flat_map(|(row, samples)| row.iter().map(|&sum| per_sample(sum, *samples)));
         let columns = self.rows.first().map_or(0, |(row, _)| row.len());
-        Waterfall { columns, records_per_row: self.records_per_row, values: values.collect() }
+        Waterfall { columns, frames: rows * row_frames, values: values.collect() }
     }
 }
 

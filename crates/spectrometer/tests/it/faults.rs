@@ -163,7 +163,9 @@ fn nchannels_is_the_number_of_channels_and_counts_follow_their_spectra() {
 #[test]
 fn eight_bit_output_saturates_and_allows_for_the_duty_cycle() {
     // Four frames of noise of deviation 1 sum to 4 * 16, with a deviation of 2 * 16.
-    let quantise = Levels::new(1.0, 10.0).unwrap().quantiser(14, 4 * 14);
+    let quantise = Levels::new(1.0, 10.0).unwrap().quantiser(&Config::new(Layout::Real, 14, 4), 4 * 14);
     assert_eq!([64.0, 96.0, 64.0 + 3.2 * 178.0, -1e6].map(quantise), [0, 10, 127, -128]);
-    assert_eq!(Levels::new(1.0, 10.0).unwrap().quantiser(14, 0)(5.0), 0);
+    assert_eq!(Levels::new(1.0, 10.0).unwrap().quantiser(&Config::new(Layout::Real, 14, 4), 0)(5.0), 0);
+    let complex = Levels::new(1.0, 10.0).unwrap().quantiser(&Config::new(Layout::Complex, 8, 4), 4 * 8);
+    assert_eq!([64.0, 96.0].map(complex), [0, 10]);
 }

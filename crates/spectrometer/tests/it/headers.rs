@@ -27,7 +27,7 @@ fn resolve(text: &str, options: Options) -> Result<Config, String> {
 #[test]
 fn oddities_read_as_a_clean_header() {
     let text =
-        "\u{feff}NBIT\t 8.0# bits\r\n\r\n  NPOL 2 \r\nNPOL 1\nnpol 3\n#NDIM 2\nNCHAN unset\nSOURCE a b  # c";
+        "\u{feff}NBIT\t 8.0# bits\r\n\r\n  NPOL 2 \rNPOL 1\nnpol 3\n#NDIM 2\nNCHAN unset\nSOURCE a b  # c";
     let config = resolve(text, Options::default()).unwrap();
     assert_eq!((config.bits, config.polarisations, config.layout), (8, 2, Layout::Real));
     assert_eq!(read(&padded(text, 4096)).unwrap().get("SOURCE").unwrap(), "a b");
@@ -73,6 +73,9 @@ fn settings_that_cannot_hold_are_refused() {
         ("NBIT 8\nSCI_LIST 2", none, "--block-bytes"),
         ("NBIT 8", Options { selected_bit: Some(0), ..none }, "--block-bytes"),
         ("NBIT 8\nNCHAN 4", none, "channelised"),
+        ("NBIT 8\nNPOL=2", none, "\"NPOL=2\" but no NPOL"),
+        ("NBIT 8\nndim 2", none, "no NDIM"),
+        ("NBIT 8\nNPOL 2\nORDER SPT", none, "ORDER is SPT"),
         ("NBIT 2", none, "8, 10 or 12"),
         ("NBIT 8\nNDIM 2", block(4104), "NDIM"),
         ("NBIT 8", block(4103), "cannot hold one heap"),

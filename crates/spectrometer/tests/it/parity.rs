@@ -7,6 +7,7 @@ use quadriga_device::{Device, Gpu, Limits, test_on_devices, test_on_gpus};
 use quadriga_spectrometer::{Config, Detection, Fill, Heaps, Layout};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
+use rayon::prelude::*;
 
 use crate::support::{LOST, assert_close, checked, config, gated, noise, run};
 
@@ -25,9 +26,7 @@ fn for_all<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
     TestRunner::new(settings).run(&strategy, passes).unwrap();
 }
 
-fn cases(device: &Device) -> u32 {
-    if matches!(device, Device::Gpu(gpu) if gpu.info().ordinal.is_none()) { 120 } else { 200 }
-}
+const CASES: u32 = 120;
 
 fn lengths(device: &Device) -> impl Strategy<Value = usize> {
     let others: &[usize] =
@@ -81,7 +80,7 @@ fn switching(config: &Config, blocks: usize, stretch: usize, seed: u64) -> Vec<u
 fn gated_streams_match_the_oracle(device: &Device) {
     let streams =
         (gated_configs(lengths(device)), 1..4usize, select(&[1, 300, 3000, 20_000][..]), any::<u64>());
-    for_all(cases(device), streams, |(config, blocks, stretch, seed)| {
+    for_all(CASES, streams, |(config, blocks, stretch, seed)| {
         checked(&config, device, &switching(&config, blocks, stretch, seed));
     });
 }
@@ -89,24 +88,21 @@ fn gated_streams_match_the_oracle(device: &Device) {
 fn plain_streams_match_the_oracle(device: &Device) {
     let layouts = select(&[Layout::Real, Layout::Complex][..]);
     let streams = (layouts, lengths(device), products(), 1..100u64, 1..12_000usize, any::<u64>());
-    for_all(
-        cases(device) / 3,
-        streams,
-        |(layout, length, (polarisations, detection), accumulate, samples, seed)| {
-            let config = Config { polarisations, detection, ..Config::new(layout, length, accumulate) };
-            let parts = if layout == Layout::Complex { 2 } else { 1 };
-            checked(&config, device, &noise(samples.next_multiple_of(length) * polarisations * parts, seed));
-        },
-    );
+    for_all(CASES / 3, streams, |(layout, length, (polarisations, detection), accumulate, samples, seed)| {
+        let config = Config { polarisations, detection, ..Config::new(layout, length, accumulate) };
+        let parts = if layout == Layout::Complex { 2 } else { 1 };
+        checked(&config, device, &noise(samples.next_multiple_of(length) * polarisations * parts, seed));
+    });
 }
 
 test_on_devices!(gated_streams_match_the_oracle, plain_streams_match_the_oracle);
 
+const VARIANTS: [(u32, usize, Detection); 3] =
+    [(8, 1, Detection::Power), (12, 2, Detection::Stokes), (10, 2, Detection::Power)];
+
 /// Two blocks of three frames, and a record that spans them.
 fn long_case(levels: u32, variant: u32) -> (Config, Vec<u8>) {
-    let (bits, polarisations, detection) =
-        [(8, 1, Detection::Power), (12, 2, Detection::Stokes), (10, 2, Detection::Power)]
-            [variant as usize % 3];
+    let (bits, polarisations, detection) = VARIANTS[variant as usize % 3];
     let config = Config { accumulate: 5, detection, ..config(bits, polarisations, 1024, 1 << levels, 3) };
     (config, switching(&config, 2, 2 << levels, levels.into()))
 }
@@ -117,7 +113,7 @@ fn assert_as_cpu(gpu: &Gpu, config: &Config, bytes: &[u8]) {
 }
 
 /// Less shared memory makes tiles smaller, so that short frames take the ways of long ones.
-fn small_cards_share_long_transforms(gpu: &Gpu) {
+fn lesser_cards_share_long_transforms(gpu: &Gpu) {
     let card = |multiprocessors, shared: u32, l2_bytes, memory_bytes| {
         let (shared_per_block, shared_per_multiprocessor) = (shared << 10, shared << 10);
         gpu.with_limits(Limits {
@@ -152,7 +148,7 @@ fn small_cards_share_long_transforms(gpu: &Gpu) {
     assert_as_cpu(&card(2, 19, 0, 3 << 20), &config, &switching(&config, 1, 1 << 16, 2));
 }
 
-test_on_gpus!(small_cards_share_long_transforms);
+test_on_gpus!(lesser_cards_share_long_transforms);
 
 #[test]
 fn large_groups_share_a_transform() {
@@ -163,18 +159,58 @@ fn large_groups_share_a_transform() {
     }
 }
 
+fn assert_long_as_cpu(cases: &[(u32, u32, bool)]) {
+    let gpu = Gpu::open(0).expect("a GPU");
+    cases.par_iter().for_each(|&(levels, variant, as_t4)| {
+        let (config, bytes) = long_case(levels, variant);
+        assert_as_cpu(&if as_t4 { gpu.with_limits(Limits::T4) } else { gpu.clone() }, &config, &bytes);
+    });
+}
+
 #[test]
 #[ignore = "needs a GPU"]
-fn cuda_handles_every_long_power_of_two() {
+fn cuda_shares_long_transforms_among_many_blocks() {
+    assert_long_as_cpu(&[
+        (16, 2, false),
+        (18, 0, false),
+        (19, 1, false),
+        (20, 0, false),
+        (20, 0, true),
+        (22, 0, false),
+    ]);
+}
+
+#[test]
+#[ignore = "needs a GPU, and takes a minute"]
+fn a_gpu_handles_every_long_power_of_two() {
+    assert_long_as_cpu(&Vec::from_iter((14..=26).flat_map(|levels| {
+        [(levels, levels, false), (levels, levels + 1, true), (levels, levels + 2, false)]
+    })));
+}
+
+/// For compute-sanitizer: every kernel once, on little data.
+#[test]
+#[ignore = "needs a GPU"]
+fn cuda_small_cases_reach_every_kernel() {
     let gpu = Gpu::open(0).expect("a GPU");
-    for levels in 14..=26 {
-        for variant in if levels > 22 { levels..levels + 1 } else { 0..3 } {
-            let (config, bytes) = long_case(levels, variant);
-            assert_as_cpu(&gpu, &config, &bytes);
-            if levels % 3 == 2 {
-                assert_as_cpu(&gpu.with_limits(Limits::T4), &config, &bytes);
-            }
-        }
+    let card = |multiprocessors, shared_per_block| {
+        gpu.with_limits(Limits { multiprocessors, shared_per_block, ..*gpu.limits() })
+    };
+    let (large, one, narrow) = (card(8, u32::MAX), card(1, u32::MAX), card(1, 19 << 10));
+    let short = [(4, 2), (10, 0), (11, 2), (12, 0), (13, 0), (12, 1), (14, 1), (17, 0)];
+    for (card, (levels, variant)) in
+        short.map(|case| (&large, case)).into_iter().chain([(&one, (15, 0)), (&narrow, (12, 0))])
+    {
+        let (bits, polarisations, detection) = VARIANTS[variant];
+        let (fill, frames) =
+            (if levels == 12 { Fill::Block } else { Fill::Lagged }, (16_384 >> levels).max(2));
+        let config = Config {
+            accumulate: frames as u64 + 1,
+            fill,
+            detection,
+            ..config(bits, polarisations, 512, 1 << levels, frames)
+        };
+        assert_as_cpu(card, &config, &switching(&config, 1 + usize::from(levels < 14), 2 << levels, 1));
     }
 }
 

@@ -73,7 +73,7 @@ fn eight_bit_output_agrees(device: &Device) {
     let mut got = Vec::new();
     for (counts, values) in run(&config, device, &data) {
         for (spectrum, samples) in values.chunks(config.channels()).zip(counts.samples) {
-            got.extend(spectrum.iter().copied().map(levels.quantiser(config.fft_length, samples)));
+            got.extend(spectrum.iter().copied().map(levels.quantiser(&config, samples)));
         }
     }
     assert_eq!(got.len(), expected.len());

@@ -6,7 +6,7 @@ use quadriga_common::Progress;
 use quadriga_device::{Device, Gpu, test_on_devices, test_on_gpus};
 use quadriga_spectrometer::input::Recording;
 use quadriga_spectrometer::output::{self, Description, Encoding};
-use quadriga_spectrometer::{Config, Error, Layout, Simulation, Spectrometer, run_recording};
+use quadriga_spectrometer::{Config, Detection, Error, Layout, Simulation, Spectrometer, run_recording};
 
 use crate::support::{LOST, assert_close, checked, config, gated, keep, noise, run};
 
@@ -100,27 +100,45 @@ fn the_cpu_gives_the_same_bits_with_any_number_of_threads() {
     assert_eq!(with(1), with(3));
 }
 
-/// Full-size blocks keep uploads, kernels and downloads in flight together.
+/// Large blocks keep uploads, kernels and downloads in flight together.
 #[test]
 #[ignore = "needs a GPU"]
-fn cuda_streams_large_blocks_repeatably_in_under_4_gb() {
+fn cuda_overlaps_large_blocks_without_changing_a_bit() {
     let gpu = Gpu::open(0).expect("a GPU");
-    let power = Config { accumulate: 32, ..config(8, 1, 4096, 1 << 24, 16) };
-    let stokes = Config {
-        accumulate: 512,
-        detection: quadriga_spectrometer::Detection::Stokes,
-        ..config(12, 2, 4096, 1 << 20, 256)
+    let (config, device) =
+        (Config { accumulate: 30_000, ..config(10, 1, 4096, 1024, 1 << 15) }, Device::Gpu(gpu.clone()));
+    let bytes = gated(&config, 4, 4, |heap| if heap % 901 == 5 { LOST } else { heap as u64 / 783 % 2 });
+    let mut pinned = gpu.pinned(bytes.len()).unwrap();
+    pinned.copy_from_slice(&bytes);
+    let (mut spectrometer, mut records) = (Spectrometer::new(config, &device).unwrap(), Vec::new());
+    spectrometer.push_pinned(&pinned, &mut keep(&mut records)).unwrap();
+    spectrometer.finish(&mut keep(&mut records)).unwrap();
+    assert!(records == run(&config, &device, &bytes), "pinned and pageable memory give different records");
+    assert_close(&config, &records, &run(&config, &Device::Cpu, &bytes));
+}
+
+/// A gate that flips on every heap needs the most. Other tests on the same GPU only add to the peak.
+#[test]
+#[ignore = "needs a GPU"]
+fn cuda_needs_under_4_gb_at_effelsbergs_operating_points() {
+    let gpu = Gpu::open(0).expect("a GPU");
+    let stokes = |length, accumulate| Config {
+        accumulate,
+        detection: Detection::Stokes,
+        ..config(12, 2, 4096, length, (1 << 28) / length)
     };
-    let short_records = Config { accumulate: 3, ..config(10, 1, 4096, 256, 1 << 17) };
-    for config in [power, stokes, short_records] {
-        let bytes = gated(&config, 1, 4, |heap| if heap % 9001 == 5 { LOST } else { heap as u64 / 7813 % 2 })
-            .repeat(3);
+    for config in [
+        Config { accumulate: 32, ..config(8, 1, 4096, 1 << 24, 16) },
+        stokes(1 << 20, 512),
+        stokes(1 << 18, 2048),
+    ] {
+        let bytes = gated(&config, 1, 5, |heap| (heap / config.polarisations % 2) as u64);
         gpu.take_peak_memory();
-        let records = run(&config, &Device::Gpu(gpu.clone()), &bytes);
+        let mut spectrometer = Spectrometer::new(config, &Device::Gpu(gpu.clone())).unwrap();
+        (0..4).for_each(|_| spectrometer.push(&bytes, &mut |_| Ok(())).unwrap());
+        spectrometer.finish(&mut |_| Ok(())).unwrap();
         let peak = gpu.take_peak_memory();
         println!("fft_length {}: {peak} bytes", config.fft_length);
         assert!(peak < 4_000_000_000, "{peak} bytes");
-        assert!(records == run(&config, &Device::Gpu(gpu.clone()), &bytes), "a second run differs");
-        assert_close(&config, &records, &run(&config, &Device::Cpu, &bytes));
     }
 }

@@ -4,6 +4,7 @@ use quadriga_device::Device;
 use quadriga_spectrometer::{Config, Counts, Heaps, Layout, Record, Spectrometer};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
+use rayon::prelude::*;
 
 use crate::oracle;
 
@@ -31,8 +32,11 @@ pub fn run(config: &Config, device: &Device, bytes: &[u8]) -> Records<f32> {
 /// Random bytes with an offset, so that fill values matter.
 pub fn noise(len: usize, seed: u64) -> Vec<u8> {
     let mut bytes = vec![0u8; len];
-    SmallRng::seed_from_u64(seed).fill(&mut bytes[..]);
-    bytes.iter().map(|&byte| if byte & 0xc1 == 0x81 { byte >> 1 } else { byte }).collect()
+    bytes.par_chunks_mut(1 << 20).enumerate().for_each(|(i, bytes)| {
+        SmallRng::seed_from_u64(seed.wrapping_add((i as u64) << 32)).fill(bytes);
+        bytes.iter_mut().for_each(|byte| *byte >>= u8::from(*byte & 0xc1 == 0x81));
+    });
+    bytes
 }
 
 /// Noise in which the selected word of each heap, counted from the stream's start, is `word`.

@@ -73,7 +73,7 @@ class Records:
         result = np.empty(spectra.shape, np.int8)
         for (record, gate), samples in np.ndenumerate(self.samples):
             powers = host("spectra", spectra[record, :, gate], "float32")
-            quantised = _native.spectrometer_quantise(powers, levels, self.config.fft_length, int(samples))
+            quantised = _native.spectrometer_quantise(powers, levels, self.config, int(samples))
             result[record, :, gate] = quantised.reshape(powers.shape)
         return result
 
