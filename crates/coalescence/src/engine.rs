@@ -74,7 +74,9 @@ impl Engine {
             Reached::State(state) => Outcome::new(&job, &run, state),
         };
         if let (Some(before), false, false) = (pause_before, outcome.summary.finished, is_cancelled) {
-            outcome.summary.last_time = before;
+            // A run that was resumed, or listed, beyond the pause stays where it is.
+            let is_beyond = outcome.checkpoint.as_ref().is_some_and(|paused| paused.state.clock > job.stop);
+            outcome.summary.last_time = if is_beyond { outcome.summary.last_time } else { before };
             if options.algorithm == Algorithm::Auto {
                 outcome.lineages.iter_mut().for_each(|lineage| lineage.time = lineage.time.max(before));
             }
@@ -194,6 +196,14 @@ impl Engine {
         Ok(rates.par_iter().map(apply).collect())
     }
 
+    /// Fails unless one run fits into the memory where it would start.
+    pub(crate) fn require_room(&self, job: &Job) -> Result<()> {
+        match self.cuda.as_ref().filter(|_| job.suits_gpu()) {
+            Some(cuda) => cuda.runs_at_once(job).map(drop),
+            None => crate::memory::require_host(job.model.individuals(), cpu::BYTES),
+        }
+    }
+
     /// As [`Self::advance`], for a job that keeps its genealogy.
     fn advance_state(&mut self, job: &Job, run: &Run, state: State, watch: cpu::Watch) -> Result<State> {
         match self.advance(job, run, Some(state), None, watch)? {
@@ -210,16 +220,14 @@ impl Engine {
         mut sieve: Option<&mut Sieve>,
         watch: cpu::Watch,
     ) -> Result<Reached> {
+        self.require_room(job)?;
         let mut state = state.or_else(|| (!job.model.sample.listed.is_empty()).then(|| State::new(job, run)));
         if let Some(cuda) = self.cuda.as_mut().filter(|_| job.suits_gpu()) {
-            cuda.runs_at_once(job)?;
             state = match cuda.advance(job, &[*run], state, sieve.as_deref_mut(), watch)? {
                 Batch::Finished(mut outcomes) => return Ok(Reached::End(outcomes.remove(0).into())),
                 Batch::Interrupted(mut states) => return Ok(Reached::State(states.remove(0))),
                 Batch::ForHost(mut states) => states.pop(),
             };
-        } else {
-            crate::memory::require_host(job.model.individuals(), cpu::BYTES)?;
         }
         let mut state = state.unwrap_or_else(|| State::new(job, run));
         cpu::advance(job, run, &mut state, sieve, watch)?;

@@ -85,6 +85,9 @@ impl<'a> Job<'a> {
             let home = libm::erf(0.5 / (spread * std::f64::consts::SQRT_2)).powi(2);
             rates.stay = home / (home + (1.0 - home) * coverage);
         }
+        if let Layout::Raster = landscape.layout {
+            rates.reach = landscape.reach(spread);
+        }
         let mut run = Run { parameters: *parameters, rates, tick: None, skipped: 0.0 };
         match self.method {
             Method::Windows => skip_self_dispersals(landscape, &mut run),
@@ -161,10 +164,8 @@ fn skip_self_dispersals(landscape: &Landscape, run: &mut Run) {
         1.0 - rates.stay
     } else if !matches!(landscape.layout, Layout::Torus { .. }) || shape.uniform_chance > 0.0 {
         1.0
-    } else if is_normal {
-        libm::exp(-HALF_CELL_SQUARED / (2.0 * rates.spread * rates.spread))
     } else {
-        libm::pow(1.0 + HALF_CELL_SQUARED / rates.spread, -1.0 / shape.inverse_tail)
+        shape.chance_beyond(HALF_CELL_SQUARED, rates.spread)
     };
     let skips = beyond < 0.5 && run.parameters.protracted.is_none();
     let simulated = if skips { nu + (1.0 - nu) * beyond } else { 1.0 };

@@ -116,6 +116,13 @@ impl Sample {
                 }
             }
             _ => {
+                if let Layout::Torus { region, coverage: Some(coverage) } = landscape.layout
+                    && mask.is_none()
+                {
+                    // Counting the habitat takes as long as looking at every cell.
+                    let (_, width, height) = region.bounds();
+                    check_size(0.7 * width as f64 * height as f64 * coverage * fraction)?;
+                }
                 let runs = candidates(landscape, mask)?;
                 let slots = runs.iter().map(|run| u128::from(run.1)).sum();
                 check_size(slots as f64 * fraction)?;

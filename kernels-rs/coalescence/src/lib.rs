@@ -14,6 +14,7 @@ pub mod census;
 pub mod independent;
 pub mod lineage;
 pub mod noise;
+pub mod raster;
 pub mod world;
 
 /// The index that stands for none.

@@ -5,6 +5,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::raster::Reach;
+
 /// A lineage that has not ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
@@ -85,6 +87,8 @@ pub struct Rates {
     pub floor: f32,
     /// The factor in the square of a jump (`auto`).
     pub scale: f32,
+    /// How far jumps on a raster go.
+    pub reach: Reach,
 }
 
 impl Rates {

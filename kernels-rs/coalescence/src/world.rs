@@ -16,6 +16,7 @@ use simt::rng::{exponential, uniform_f64};
 
 use crate::lineage::Rates;
 use crate::noise::Noise;
+use crate::raster::Grid;
 
 /// The family of the non-spatial and the spatially implicit scenario.
 pub const MIXED: u32 = 0;
@@ -66,39 +67,36 @@ pub struct Shape {
     pub cutoff: f64,
 }
 
-/// A raster of deme sizes, which are the words of the tables.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub struct Grid {
-    /// Columns.
-    pub width: u32,
-    /// Rows.
-    pub height: u32,
-    /// The deme of every cell beyond the edges.
-    pub outside: u32,
-    /// The largest deme.
-    pub fullest: u32,
-    /// Bits of a place that hold the index in the deme.
-    pub deme_bits: u32,
-    /// Bits of a place that hold each coordinate.
-    pub side_bits: u32,
-}
-
-impl Grid {
-    /// The place of a slot.
-    #[inline(always)]
-    pub fn pack(&self, x: u32, y: u32, i: u32) -> u64 {
-        let side = (1u64 << self.side_bits) - 1;
-        ((u64::from(y) & side) << self.side_bits | u64::from(x) & side) << self.deme_bits | u64::from(i)
+impl Shape {
+    /// The chance that the square of a normal or a Clark jump is at least `square`.
+    pub fn chance_beyond(&self, square: f64, spread: f64) -> f64 {
+        if self.inverse_tail == 0.0 {
+            libm::exp(-square / (2.0 * spread * spread))
+        } else {
+            libm::pow(1.0 + square / spread, -1.0 / self.inverse_tail)
+        }
     }
 
-    /// The slot of a place. Cells left of the raster and above it count down from 2^32.
+    /// Such a jump, modulo 2^32.
     #[inline(always)]
-    pub fn unpack(&self, place: u64) -> (u32, u32, u32) {
-        let spare = 32 - self.side_bits;
-        let extend = |bits: u64| (((bits as u32) << spare) as i32 >> spare) as u32;
-        let cell = place >> self.deme_bits;
-        (extend(cell), extend(cell >> self.side_bits), (place & ((1 << self.deme_bits) - 1)) as u32)
+    pub(crate) fn jump_beyond(&self, square: f64, rates: &Rates, source: &mut impl Source) -> (u32, u32) {
+        let exponent = exponential((source.bits() >> 32) as u32);
+        let excess = if self.inverse_tail == 0.0 {
+            2.0 * rates.spread * rates.spread * f64::from(exponent)
+        } else {
+            (rates.spread + square) * f64::from(libm::expm1f(exponent * self.inverse_tail as f32))
+        };
+        crate::independent::round_polar(sqrt_f64(square + excess), source.bits() >> 11)
+    }
+
+    /// A jump of the kernel, modulo 2^32.
+    #[inline(always)]
+    fn jump(&self, rates: &Rates, source: &mut impl Source) -> (u32, u32) {
+        if self.uniform_chance > 0.0 && source.chance(self.uniform_chance) {
+            let distance = uniform_f64(source.bits()) * self.cutoff;
+            return crate::independent::round_polar(distance, source.bits() >> 11);
+        }
+        source.jump(self, rates)
     }
 }
 
@@ -136,7 +134,7 @@ pub trait Tables: Copy {
     fn cell(self, i: u32) -> Cell;
     /// An entry of a map's alias tables.
     fn link(self, i: u64) -> Link;
-    /// A deme of a raster, or an entry of the noise permutation.
+    /// A word of a raster's or a noise field's tables.
     fn word(self, i: u32) -> u32;
 }
 
@@ -259,7 +257,7 @@ impl World {
                 Some(first + source.slot(&pool))
             }
             (NORMAL, _) => Some(shifted(place, source.jump(&Shape::default(), rates))),
-            (PLANE, _) => Some(shifted(place, self.jump_beyond(0.0, rates, source))),
+            (PLANE, _) => Some(shifted(place, self.shape.jump(rates, source))),
             (_, MAP) => {
                 let mut index = (place >> 32) as u32;
                 let mut cell = tables.cell(index);
@@ -270,59 +268,41 @@ impl World {
                 Some(u64::from(index) << 32 | mul_hi_u64(source.bits(), cell.deme.into()))
             }
             (_, NOISE) if source.chance(rates.stay) => Some(place),
-            _ => {
-                let mut least_square = 0.0;
-                for attempt in 0..ATTEMPTS {
-                    if attempt == S::PATIENCE && self.terrain == NOISE {
-                        least_square =
-                            self.noise.square_to_habitat(tables, place as u32, (place >> 32) as u32)?;
-                    }
-                    let by = self.jump_beyond(least_square, rates, source);
-                    if let Some(target) = self.land(tables, place, by, source) {
-                        return Some(target);
-                    }
-                }
-                None
+            _ => self.search(tables, rates, place, source),
+        }
+    }
+
+    /// Jumps on noise or on a raster until one is accepted.
+    #[inline(always)]
+    fn search<S: Source>(
+        &self,
+        tables: impl Tables,
+        rates: &Rates,
+        place: u64,
+        source: &mut S,
+    ) -> Option<u64> {
+        // From an isolated cell of noise, the jumps too short to reach habitat are left out, as rejection would.
+        let mut square = 0.0;
+        for attempt in 0..ATTEMPTS {
+            if attempt == S::PATIENCE && self.terrain == NOISE {
+                square = self.noise.square_to_habitat(tables, place as u32, (place >> 32) as u32)?;
+            }
+            let by = if square > 0.0 {
+                Shape::default().jump_beyond(square, rates, source)
+            } else {
+                self.shape.jump(rates, source)
+            };
+            let landed = if self.terrain == NOISE {
+                let target = shifted(place, by);
+                (target != place && self.noise.is_habitat(tables, target as u32, (target >> 32) as u32))
+                    .then_some(target)
+            } else {
+                self.grid.attempt(tables, &self.shape, rates, place, by, source)
+            };
+            if landed.is_some() {
+                return landed;
             }
         }
-    }
-
-    /// A jump of the kernel, modulo 2^32.
-    ///
-    /// A `least_square` above 0 leaves out the normal jumps that are too short to reach habitat, as
-    /// rejection would: their square is exponential, and so has no memory.
-    #[inline(always)]
-    fn jump_beyond(&self, least_square: f64, rates: &Rates, source: &mut impl Source) -> (u32, u32) {
-        let distance = if least_square > 0.0 {
-            let excess =
-                2.0 * rates.spread * rates.spread * f64::from(exponential((source.bits() >> 32) as u32));
-            sqrt_f64(least_square + excess)
-        } else if self.shape.uniform_chance > 0.0 && source.chance(self.shape.uniform_chance) {
-            uniform_f64(source.bits()) * self.shape.cutoff
-        } else {
-            return source.jump(&self.shape, rates);
-        };
-        crate::independent::round_polar(distance, source.bits() >> 11)
-    }
-
-    /// Where a jump on noise or on a raster ends, unless it is rejected.
-    #[inline(always)]
-    fn land(&self, tables: impl Tables, place: u64, by: (u32, u32), source: &mut impl Source) -> Option<u64> {
-        if self.terrain == NOISE {
-            let target = shifted(place, by);
-            return (target != place && self.noise.is_habitat(tables, target as u32, (target >> 32) as u32))
-                .then_some(target);
-        }
-        let grid = &self.grid;
-        let (x, y, _) = grid.unpack(place);
-        let (mut x, mut y) = (x.wrapping_add(by.0), y.wrapping_add(by.1));
-        if grid.outside != 0 {
-            (x, y, _) = grid.unpack(grid.pack(x, y, 0));
-        }
-        let deme =
-            if x < grid.width && y < grid.height { tables.word(y * grid.width + x) } else { grid.outside };
-        // One draw both accepts the cell in proportion to its deme and picks the slot.
-        let i = mul_hi_u64(source.bits(), grid.fullest.into()) as u32;
-        (i < deme).then(|| grid.pack(x, y, i))
+        None
     }
 }

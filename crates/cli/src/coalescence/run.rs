@@ -6,6 +6,7 @@ use clap::Args;
 use quadriga_coalescence::config::Config;
 use quadriga_coalescence::study::{Report, Request, Study};
 use quadriga_coalescence::{Algorithm, Engine, Error, LineageCount, Summary};
+use quadriga_common::OutputFile;
 use quadriga_device::{Device, DeviceChoice, Gpu};
 use serde_json::{Value, json};
 
@@ -47,7 +48,15 @@ pub struct Command {
 
 impl Command {
     fn request(&self, path: &Path) -> Request {
-        let is_resumed = path.to_string_lossy().ends_with(".resume.ron");
+        let resume_file = if path.to_string_lossy().ends_with(".resume.ron") {
+            path.to_owned()
+        } else {
+            path.with_extension("resume.ron")
+        };
+        // A configuration may lie in a folder that cannot be written.
+        let writable = |path: PathBuf| {
+            if OutputFile::check(&path).is_ok() { path } else { path.file_name().unwrap_or_default().into() }
+        };
         Request {
             seed: self.seed,
             replicates: self.replicates,
@@ -55,10 +64,8 @@ impl Command {
             sigma: self.sigma.clone(),
             labelled: self.results.labelled_runs(),
             timeline: self.timeline,
-            resume_file: self.resume_file.clone().unwrap_or_else(|| {
-                if is_resumed { path.to_owned() } else { path.with_extension("resume.ron") }
-            }),
-            part_file: self.part_file.clone().unwrap_or_else(|| path.with_extension("{}.part")),
+            resume_file: self.resume_file.clone().unwrap_or_else(|| writable(resume_file)),
+            part_file: self.part_file.clone().unwrap_or_else(|| writable(path.with_extension("{}.part"))),
         }
     }
 }
@@ -81,6 +88,7 @@ pub fn run(command: Command, rank: Rank, session: &Session) -> Result<()> {
         }
     };
     let request = command.request(if text.is_some() { Path::new("coalescence") } else { &command.config });
+    command.resume_file.as_deref().map(OutputFile::check).transpose()?;
     let study = Study::new(config, request, rank.cluster, &say).map_err(located)?;
     let (model, algorithm) = (study.model().clone(), study.algorithm());
     command.results.check(Some(model.frame()))?;

@@ -1,8 +1,7 @@
 //! Finding the stays that overlap, in partitions that fit a core's cache.
 
 use quadriga_coalescence_kernels::NONE;
-use quadriga_coalescence_kernels::auto::kernels::LONGEST_CHAIN;
-use quadriga_coalescence_kernels::auto::{Meeting, Stay, TooTangled};
+use quadriga_coalescence_kernels::auto::{LONGEST_CHAIN, Meeting, Stay, TooTangled};
 
 use crate::memory::{prefetch, zeroed};
 

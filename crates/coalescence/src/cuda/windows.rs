@@ -4,9 +4,10 @@
 //! as lineages go. Survivors are compacted to the other end, over scratch that is spent by then.
 
 use quadriga_coalescence_kernels::auto::kernels::{
-    Clear, Compact, FindMeetings, LayMixed, LayNormal, LayPlane, LayTerrain, Record, Resolve, SHARDS, Settle,
-    SumMixed, SumNormal, SumPlane, Sweep, status,
+    Clear, Compact, FindMeetings, LayMixed, LayNormal, LayPlane, LayTerrain, Resolve, Settle, SumMixed,
+    SumNormal, SumPlane,
 };
+use quadriga_coalescence_kernels::auto::sweep::{Record, SHARDS, Sweep, status};
 use quadriga_coalescence_kernels::auto::{Meeting, Stay, Window};
 use quadriga_coalescence_kernels::lineage::Lineage;
 use quadriga_coalescence_kernels::world::{MIXED, NORMAL, PLANE, TERRAIN};
@@ -42,6 +43,8 @@ struct Scratch {
     sums: Buffer<u64>,
     partner_steps: Buffer<u64>,
     status: Buffer<u32>,
+    /// Set once chains have grown long, in case the lineages line up with the pitch of the buckets.
+    is_scrambled: bool,
 }
 
 /// How many stays and meetings the arena holds beside some lineages.
@@ -56,7 +59,7 @@ pub(super) fn advance(
     state: Option<State>,
     watch: Watch,
 ) -> Result<Vec<Lineage>> {
-    // Enough stays to keep the GPU busy, and few enough to stay near its cache.
+    // Enough stays to keep the GPU busy, and few enough for the heads of their chains to stay in its cache.
     let budget = 16 * queue.resident_threads();
     let mut scratch = Scratch::new(queue, flight, budget)?;
     flight.start(queue, state, scratch.arena.slice_mut(..flight.len))?;
@@ -76,6 +79,7 @@ pub(super) fn advance(
         scratch.launch(queue, flight, sweep, expected)?;
         queue.stream.read(scratch.status.slice(..status::REPORT), &mut report)?;
         flight.check_stranded(queue, scratch.arena.slice(scratch.first..), report[status::STRANDED])?;
+        scratch.is_scrambled |= report[status::CHAIN] >= 128;
         if report[status::VOID] != 0 {
             windows.failed(&window);
             continue;
@@ -103,6 +107,7 @@ impl Scratch {
             sums: gpu.alloc(3 * budget / 4)?,
             partner_steps: gpu.alloc(0)?,
             status: gpu.alloc(status::LEN)?,
+            is_scrambled: false,
         };
         if flight.job.keeps_endings() {
             scratch.partner_steps = gpu.alloc(scratch.room(len).meetings.max(scratch.room(0).meetings))?;
@@ -131,13 +136,14 @@ impl Scratch {
             1
         };
         let chunks = chunks.min(self.sums.len() / (3 * len)).max(1);
-        let buckets = ((2.0 * expected) as usize).max(runs).min(room.stays).min(1 << 31);
+        let buckets = (expected as usize).max(runs).min(room.stays).min(1 << 31);
 
         // Rows a little wider than the cloud of lineages, so that its cells seldom share a chain.
         let reach = flight.runs.iter().map(|run| f64::from(run.rates.scale)).fold(0.0, f64::max)
             * window.end as f64
             / GAP;
         let pitch = match landscape.layout {
+            _ if self.is_scrambled => 0,
             Layout::Torus { region, .. } => (region.bounds().1 + (3.0 * reach.sqrt()).min(1e9) as u64) | 1,
             Layout::Mixed { .. } => 0x9e37_79b9,
             Layout::Map { .. } | Layout::Raster => 0,
@@ -152,7 +158,7 @@ impl Scratch {
             live,
             records,
             heads: records.add(len).cast(),
-            stays,
+            stays: stays.cast(),
             meetings,
             partner_steps: if flight.job.keeps_endings() {
                 self.partner_steps.ptr_mut()

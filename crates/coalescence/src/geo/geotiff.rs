@@ -59,6 +59,15 @@ fn decoder(path: &Path) -> TiffResult<Decoder<BufReader<File>>> {
 impl<'a> GeoTiff<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
         let mut image = Self::read_header(path).map_err(|error| describe(path, error))?;
+        let is = |test: TiffResult<bool>| test.unwrap_or(false);
+        if is(is_white_at_zero(&mut image.decoder))
+            && [32, 64].into_iter().any(|bits| is(is_float(&mut image.decoder, bits)))
+        {
+            return Err(Error::input(
+                path,
+                "floats marked min-is-white cannot be read exactly; save them as min-is-black",
+            ));
+        }
         match image.decoder.colortype().map_err(|error| describe(path, error))? {
             ColorType::Gray(1 | 8 | 16 | 32 | 64) => Ok(image),
             other => Err(Error::input(
@@ -95,6 +104,7 @@ impl<'a> GeoTiff<'a> {
             };
             let share = units.div_ceil(rayon::current_num_threads() as u32).max(1);
             let is_bitmap = self.decoder.colortype()? == ColorType::Gray(1);
+            let is_inverted = is_white_at_zero(&mut self.decoder)?;
             let read_share = |first: u32| {
                 let (mut sum, last) = (A::default(), units.min(first.saturating_add(share)));
                 if let Some(strips) = &plain {
@@ -105,7 +115,10 @@ impl<'a> GeoTiff<'a> {
                 }
                 let mut decoder = decoder(path)?;
                 for chunk in first..last {
-                    let chunk_data = decoder.read_chunk(chunk)?;
+                    let mut chunk_data = decoder.read_chunk(chunk)?;
+                    if is_inverted {
+                        chunk_data.as_buffer(0).as_bytes_mut().iter_mut().for_each(|byte| *byte = !*byte);
+                    }
                     let width = decoder.chunk_data_dimensions(chunk).0 as usize;
                     let (x, y) = (chunk % across * chunk_width, chunk / across * chunk_height);
                     visit(
@@ -133,6 +146,11 @@ impl<'a> GeoTiff<'a> {
             && decoder.find_tag_unsigned::<u16>(Tag::Predictor)?.unwrap_or(1) == 1;
         is_plain.then(|| decoder.get_tag_u64_vec(Tag::StripOffsets)).transpose()
     }
+}
+
+/// The decoder inverts such an image for display, but a map means the values that are stored.
+fn is_white_at_zero(decoder: &mut Decoder<BufReader<File>>) -> TiffResult<bool> {
+    Ok(decoder.find_tag_unsigned::<u16>(Tag::PhotometricInterpretation)? == Some(0))
 }
 
 fn is_float(decoder: &mut Decoder<BufReader<File>>, bits: u8) -> TiffResult<bool> {

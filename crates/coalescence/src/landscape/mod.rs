@@ -2,11 +2,12 @@
 
 mod map;
 mod noise;
+mod raster;
 
-use quadriga_coalescence_kernels::world::{self, Cell, Grid, Link, Pool, Shape, Tables, World};
+use quadriga_coalescence_kernels::world::{self, Cell, Link, Pool, Shape, Tables, World};
 
 use crate::error::Range;
-use crate::{Edges, Error, Kernel, Raster, Region, Result, Scenario, Slot, Transform, Turnover};
+use crate::{Error, Kernel, Region, Result, Scenario, Slot, Transform, Turnover};
 
 const SIDE: u64 = 1 << 32;
 
@@ -130,7 +131,7 @@ impl Landscape {
                 map::build(&habitat, &dispersal, &turnover, mode)
             }
             Scenario::Raster { density, deme, dispersal, edges } => {
-                Self::raster(&density, deme, dispersal, edges)
+                raster::build(&density, deme, dispersal, edges)
             }
         }
     }
@@ -156,46 +157,6 @@ impl Landscape {
             check_side("scenario.sample.height", height)?;
         }
         Self::bare(Layout::Torus { region, coverage }, Some(kernel))
-    }
-
-    fn raster(density: &Raster, deme: f64, kernel: Kernel, edges: Edges) -> Result<Self> {
-        const KEY: &str = "scenario.density";
-        let deme = Range::Positive.check("scenario.deme", deme)?;
-        let individuals = |cell| match density.get(cell).unwrap_or(0.0) {
-            value if value >= 0.0 && (value * deme).round() <= f64::from(u32::MAX) => {
-                Ok((value * deme).round() as u32)
-            }
-            value => Err(Error::invalid(
-                KEY,
-                format!(
-                    "{} has the density {value}, which is not 0 to 2^32 - 1 individuals",
-                    density.name_cell(cell)
-                ),
-            )),
-        };
-        let mut landscape = Self::bare(Layout::Raster, Some(kernel))?;
-        landscape.words = (0..density.values().len()).map(individuals).collect::<Result<_>>()?;
-        landscape.slots_before = running_sums(landscape.words.iter().copied());
-        landscape.transform = density.transform;
-
-        let inside = landscape.words.iter().copied().max().filter(|&fullest| fullest > 0);
-        let outside = if edges == Edges::Infinite { (deme.round() as u32).max(1) } else { 0 };
-        let fullest =
-            inside.ok_or_else(|| Error::invalid(KEY, "no cell has an individual; raise deme"))?.max(outside);
-        let deme_bits = u32::BITS - (fullest - 1).leading_zeros();
-        let ((width, height), side_bits) = (density.size(), (u64::BITS - deme_bits) / 2);
-        if u64::from(width.max(height)) > 1 << (side_bits - 2) {
-            return Err(Error::invalid(
-                KEY,
-                format!(
-                    "with {fullest} individuals in a cell, a side has at most {} cells",
-                    1u64 << (side_bits - 2)
-                ),
-            ));
-        }
-        landscape.world.grid = Grid { width, height, outside, fullest, deme_bits, side_bits };
-        landscape.world.terrain = world::RASTER;
-        Ok(landscape)
     }
 
     pub fn family(&self) -> u32 {

@@ -8,6 +8,7 @@ use super::pause::Progression;
 use super::{Report, Run, Study};
 use crate::config::{Log, Reporters};
 use crate::events::{Both, Sieve};
+use crate::job::Job;
 use crate::report::log::LogReader;
 use crate::report::{Counts, Streams};
 use crate::{
@@ -44,6 +45,7 @@ impl Study<'_> {
         let mut timeline = (self.request.timeline && !is_auto && resume.is_none())
             .then(|| Timeline::new(self.model.individuals()));
 
+        engine.require_room(&Job::new(&self.model, &self.options(keep), config.protracted.is_some())?)?;
         let log = self.log_of(config.algorithm.isolated().map(|(partition, _)| partition.rank));
         let mut streams = Streams::open(
             &config.reporters,

@@ -144,6 +144,12 @@ fn geotiffs_of_any_type_load() {
     }
     check!(Gray8 as u8, Uncompressed; GrayI16 as i16, Uncompressed; Gray64 as u64, Uncompressed; Gray32Float as f32, Uncompressed; Gray64Float as f64, Uncompressed;);
 
+    let mut encoder = TiffEncoder::new(File::create(folder.path().join("white.tif")).unwrap()).unwrap();
+    let mut image = encoder.new_image::<colortype::Gray8>(2, 1).unwrap();
+    image.encoder().write_tag(Tag::PhotometricInterpretation, 0u16).unwrap();
+    image.write_data(&[0, 3]).unwrap();
+    assert_eq!(Raster::read(folder.path().join("white.tif")).unwrap().values(), [0.0, 3.0]);
+
     let whole = std::fs::read(&path).unwrap();
     for bytes in [&whole[..0], &whole[..5], &whole[..whole.len() / 2], b"x,y\n1,2\n3,4\n"] {
         std::fs::write(&path, bytes).unwrap();

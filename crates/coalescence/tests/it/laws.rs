@@ -228,6 +228,61 @@ fn further_rates_have_the_law_of_their_own_runs() {
     }
 }
 
+/// Lineages far from a city take other ways to it than those near it. Each way has to give the kernel times the deme.
+#[test]
+fn jumps_on_a_raster_follow_the_demes() {
+    let (side, start) = (40, (3i32, 20i32));
+    let is_city = |(x, y): (i32, i32)| (12..40).contains(&x) && (0..40).contains(&y);
+    let deme = |cell| if is_city(cell) { 3000.0 } else { 1.0 };
+    let density = || raster(side, side, |x, y| deme((x as i32, y as i32)));
+    let mask = Some(raster(side, side, |x, y| f64::from((x as i32, y as i32) == start)));
+    for (edges, shape_u, tail_p) in [(Edges::Closed, 8.0, 4.0), (Edges::Infinite, 10.0, 5.0)] {
+        let chance = |(x, y): (i32, i32)| {
+            let within = |k: i32| f64::from(k) / 8.0 - 0.4375;
+            let square = |k: i32| {
+                (f64::from(x - start.0) + within(k % 8)).powi(2)
+                    + (f64::from(y - start.1) + within(k / 8)).powi(2)
+            };
+            (0..64).map(|k| (1.0 + square(k) / shape_u).powf(-tail_p - 1.0)).sum::<f64>()
+        };
+        let range = if edges == Edges::Closed { 0..40 } else { -40..80 };
+        let cells = || range.clone().flat_map(|y| range.clone().map(move |x| (x, y)));
+        let weight = |holds: &dyn Fn((i32, i32)) -> bool| {
+            cells().filter(|&cell| holds(cell)).map(|cell| deme(cell) * chance(cell)).sum::<f64>()
+        };
+        let scenario = Scenario::Raster {
+            density: density(),
+            deme: 1.0,
+            dispersal: Kernel::Clark2Dt { shape_u, tail_p },
+            edges,
+        };
+        let model = Model::new(scenario, &Sampling::Habitat { fraction: 1.0, mask: mask.clone() }).unwrap();
+        let (mut engine, runs) = (Engine::new(&Device::Cpu).unwrap(), 20_000);
+        let first_target = |parameters: Parameters| {
+            let (mut events, options) =
+                (Vec::<Event>::new(), Options { algorithm: Algorithm::INDEPENDENT, keep: Keep::Richness });
+            engine
+                .run_with(
+                    &model,
+                    &parameters,
+                    &options,
+                    Control { sink: Some(&mut events), ..Control::default() },
+                )
+                .unwrap();
+            events[0].target.map(|slot| (slot.x as i32, slot.y as i32))
+        };
+        let targets: Vec<_> = Parameters::new(0.3, 1).replicates(runs).filter_map(first_target).collect();
+        for holds in [&is_city as &dyn Fn((i32, i32)) -> bool, &|cell| cell == start, &|cell| cell.0 >= 14] {
+            let expected = targets.len() as f64 * weight(holds) / weight(&|_| true);
+            let found = targets.iter().filter(|&&target| holds(target)).count() as f64;
+            assert!(
+                expected > 100.0 && (found - expected).abs() <= 4.0 * expected.sqrt(),
+                "{edges:?}: {found} is not {expected}"
+            );
+        }
+    }
+}
+
 /// On sparse noise many jumps start from the nearest habitat, which `Independent` only does after a million plain ones.
 #[test]
 fn jumps_from_isolated_cells_keep_their_law() {

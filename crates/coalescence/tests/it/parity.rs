@@ -115,6 +115,23 @@ fn events_do_not_depend_on_the_device(gpu: &Gpu) {
     }
 }
 
+/// Lineages on one diagonal, listed for a small region, all fall into one bucket until the hash is changed.
+fn a_list_that_defeats_the_hash_still_runs(gpu: &Gpu) {
+    let lineages = (0..2100).map(|at| Lineage {
+        reference: at.into(),
+        time: 0.0,
+        slot: Slot { x: 5000 - at, y: at, i: 0 },
+    });
+    let still = model("AlmostInfinite(sample: Circle(radius: 0), dispersal: Normal(sigma: 0.0))", 1.0);
+    let model = still.resampled(&Sampling::List(lineages.collect())).unwrap();
+    let outcome = Engine::new(&Device::Gpu(gpu.clone())).unwrap().run(
+        &model,
+        &Parameters::new(0.5, 1),
+        &Options::default(),
+    );
+    assert_eq!(outcome.unwrap().summary.richness, 2100);
+}
+
 fn a_sample_too_large_says_what_it_needs(gpu: &Gpu) {
     let small = Device::Gpu(gpu.with_limits(Limits { memory_bytes: 1 << 30, ..*gpu.limits() }));
     let error = Engine::new(&small).unwrap().run(
@@ -132,6 +149,7 @@ quadriga_device::test_on_gpus!(
     a_gpu_gives_the_cpus_species,
     small_runs_reach_every_kernel,
     events_do_not_depend_on_the_device,
+    a_list_that_defeats_the_hash_still_runs,
     a_sample_too_large_says_what_it_needs
 );
 
@@ -232,8 +250,11 @@ fn threads_change_nothing() {
 fn large_runs_give_the_cpus_species_cuda() {
     let mut engine = Engine::new(&Device::Gpu(Gpu::open(0).unwrap())).unwrap();
     for (kind, algorithm) in [0, 2, 9].into_iter().flat_map(|kind| BOTH.map(|algorithm| (kind, algorithm))) {
-        let (model, parameters, options) =
-            (assorted(kind, 700), Parameters::new(1e-3, 4), Options { algorithm, keep: Keep::Species });
+        let (model, parameters, options) = (
+            assorted(kind, if kind == 0 { 1000 } else { 700 }),
+            Parameters::new(1e-3, 4),
+            Options { algorithm, keep: Keep::Species },
+        );
         assert!(
             engine.run(&model, &parameters, &options).unwrap().species
                 == on_cpu(&model, &parameters, &options).species,

@@ -1,172 +1,15 @@
-//! A window of the time-parallel algorithm on the device.
-//!
-//! Stays and meetings are handed out by several counters, since one would be the bottleneck. Each
-//! counter owns every `shards`-th run of 32 entries, so the entries in use stay close to a prefix.
+//! The kernels of a window, in the order in which they run.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 use simt::{PtrMut, grid, warp};
 
-use super::meeting::{Meeting, Meetings, Stamp, Stay, Window, fatal_meeting};
+use super::meeting::{LONGEST_CHAIN, Meeting, Stamp, Stay, fatal_meeting};
 use super::step::{Draw, Step, Walk};
+use super::sweep::{FIRST_MEETING, Half, ID, LAST, Record, Sweep, status};
 use crate::census::{Forest, Setting, reserve};
 use crate::lineage::{Ending, Lineage, Tally};
 use crate::world::{DeviceTables, MIXED, NORMAL, PLANE, TERRAIN, shifted};
 use crate::{BLOCK, NONE};
-
-/// The most counters of each kind.
-pub const SHARDS: u32 = 256;
-/// A hash chain longer than this voids the window.
-pub const LONGEST_CHAIN: u32 = 2048;
-
-/// Words of [`Sweep::status`].
-pub mod status {
-    /// Not zero if the window has to be repeated, shorter.
-    pub const VOID: usize = 0;
-    /// One more than the index of a stranded lineage, or zero.
-    pub const STRANDED: usize = 1;
-    /// Lineages that outlive the window.
-    pub const SURVIVORS: usize = 2;
-    /// The longest hash chain, if it is long.
-    pub const CHAIN: usize = 3;
-    /// All stays.
-    pub const STAYS: usize = 4;
-    /// The words that the host reads.
-    pub const REPORT: usize = 8;
-    /// The distance between counters, which gives each a cache line.
-    pub const LINE: usize = 32;
-    /// The first counter of stays.
-    pub const STAY_COUNTERS: usize = LINE;
-    /// The first counter of meetings.
-    pub const MEETING_COUNTERS: usize = STAY_COUNTERS + LINE * super::SHARDS as usize;
-    /// How many words there are.
-    pub const LEN: usize = MEETING_COUNTERS + LINE * super::SHARDS as usize;
-}
-
-/// What a window finds out about a live lineage. All ones before it starts.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct Record {
-    speciation: Stamp,
-    first_meeting: u32,
-    /// The stay that outlasts the window or, once that is known, the meeting that ends the lineage.
-    last: u32,
-}
-
-/// The buffers and bounds of one window.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct Sweep {
-    /// The window.
-    pub window: Window,
-    /// The live lineages, in the order of replicate and id.
-    pub live: PtrMut<Lineage>,
-    /// One for each of those.
-    pub records: PtrMut<Record>,
-    /// The first stay of each hash chain.
-    pub heads: PtrMut<u32>,
-    /// The stays.
-    pub stays: PtrMut<Stay>,
-    /// The meetings.
-    pub meetings: PtrMut<Meeting>,
-    /// The partner's events at each meeting, unless null.
-    pub partner_steps: PtrMut<u64>,
-    /// Whether each lineage survives, and a zero; then the exclusive sums of that.
-    pub survivors: PtrMut<u32>,
-    /// Three rows with the gaps and both displacements of each chunk; then the exclusive sums of that.
-    pub sums: PtrMut<u64>,
-    /// See [`status`].
-    pub status: PtrMut<u32>,
-    /// A place hashes to `high half * pitch + low half`, which keeps neighbours close in memory. With 0 it is scrambled.
-    pub pitch: u64,
-    /// Live lineages.
-    pub len: u32,
-    /// Chunks that each walk is cut into.
-    pub chunks: u32,
-    /// Hash chains, at least one for each replicate.
-    pub buckets: u32,
-    /// Each replicate's chains are this many further on, so equal places of two never share one.
-    pub run_offset: u32,
-    /// Stays that there is room for.
-    pub stay_capacity: u32,
-    /// Meetings that there is room for.
-    pub meeting_capacity: u32,
-    /// The binary logarithm of the counters in use.
-    pub shard_bits: u32,
-    /// Steps in a chunk.
-    pub chunk_steps: u32,
-}
-
-impl Meetings for Sweep {
-    #[inline(always)]
-    fn of(&self, lineage: u32) -> (Stamp, u32) {
-        let record = self.records.load_relaxed(lineage as usize);
-        (record.speciation, record.first_meeting)
-    }
-
-    #[inline(always)]
-    fn meeting(&self, i: u32) -> Meeting {
-        self.meetings.load_read_only(i as usize)
-    }
-}
-
-impl Sweep {
-    #[inline(always)]
-    fn shard(&self) -> u32 {
-        (grid::thread() / warp::SIZE as usize) as u32 & ((1 << self.shard_bits) - 1)
-    }
-
-    #[inline(always)]
-    fn counter(&self, first: usize) -> PtrMut<u32> {
-        self.status.add(first + self.shard() as usize * status::LINE)
-    }
-
-    /// The entry that a position of this warp's counter stands for.
-    #[inline(always)]
-    fn entry(&self, position: u32) -> u64 {
-        (u64::from(position / warp::SIZE) << self.shard_bits | u64::from(self.shard()))
-            * u64::from(warp::SIZE)
-            + u64::from(position % warp::SIZE)
-    }
-
-    #[inline(always)]
-    fn bucket(&self, place: u64, run: u32) -> usize {
-        let spread = if self.pitch == 0 {
-            crate::independent::mix(place) >> 32
-        } else {
-            (place >> 32).wrapping_mul(self.pitch).wrapping_add(place)
-        };
-        let at = spread as u32 % self.buckets.max(1) + run * self.run_offset;
-        (if at >= self.buckets { at - self.buckets } else { at }) as usize
-    }
-
-    #[inline(always)]
-    fn void(&self) {
-        self.status.store_relaxed(status::VOID, 1);
-    }
-
-    #[inline(always)]
-    fn is_void(&self) -> bool {
-        self.status.load_relaxed(status::VOID) != 0
-    }
-
-    #[inline(always)]
-    fn words_of_record(&self, lineage: u32) -> PtrMut<u32> {
-        self.records.add(lineage as usize).cast()
-    }
-
-    /// Whether a lineage ends at the start of the window because it is the last of its replicate.
-    #[inline(always)]
-    fn retires(&self, i: u32, run: u32) -> bool {
-        let is_alone_beside =
-            |other: u32| other >= self.len || self.live.add(other as usize).cast::<u32>().load(RUN) != run;
-        self.window.retires() && is_alone_beside(i.wrapping_sub(1)) && is_alone_beside(i + 1)
-    }
-}
-
-const FIRST_MEETING: usize = core::mem::offset_of!(Record, first_meeting) / 4;
-const LAST: usize = core::mem::offset_of!(Record, last) / 4;
-const ID: usize = core::mem::offset_of!(Lineage, id) / 4;
-const RUN: usize = core::mem::offset_of!(Lineage, run) / 4;
 
 /// Sets the records and the heads, which are adjacent, to all ones, and the status to zero.
 #[inline(always)]
@@ -261,7 +104,9 @@ fn lay_stays<const FAMILY: u32>(setting: &Setting, sweep: &Sweep) {
     loop {
         let entry = sweep.entry(reserve(sweep.counter(status::STAY_COUNTERS), left > 0));
         if held_at != NONE {
-            sweep.stays.store(held_at as usize, held);
+            let [link, times]: [Half; 2] = bytemuck::cast(held);
+            sweep.stays.store_streaming(held_at as usize, link);
+            sweep.times().store_streaming(held_at as usize, times);
             held_at = NONE;
         }
         if left > 0 && entry >= u64::from(sweep.stay_capacity) {
@@ -309,19 +154,25 @@ fn find_meetings(sweep: &Sweep) {
     }
     let mut longest = 0;
     while position < count {
-        let stay = sweep.stays.load_read_only(sweep.entry(position) as usize);
+        let entry = sweep.entry(position) as u32;
+        let stay = sweep.link(entry);
         let (mut next, mut links) = (stay.next, 0);
         while next != NONE && links < LONGEST_CHAIN {
-            let other = sweep.stays.load_read_only(next as usize);
-            if let Some((lineage, meeting, partner_steps)) = stay.meet(&other) {
+            let other = sweep.link(next);
+            if other.place == stay.place
+                && other.lineage != stay.lineage
+                && let Some((lineage, meeting, partner_steps)) =
+                    sweep.with_times(stay, entry).meet(&sweep.with_times(other, next))
+            {
                 add_meeting(sweep, lineage, meeting, partner_steps);
             }
             (next, links) = (other.next, links + 1);
         }
-        if next != NONE {
-            return sweep.void();
-        }
         longest = longest.max(links);
+        if next != NONE {
+            sweep.void();
+            break;
+        }
         position += grid::threads() as u32 >> sweep.shard_bits;
     }
     if longest >= 32 {
@@ -374,8 +225,7 @@ fn settle(sweep: &Sweep, setting: &Setting, forest: &Forest) {
     if i < sweep.len as usize {
         let (record, lineage) = (sweep.records.load(i), sweep.live.load(i));
         if sweep.survivors.load(i) != sweep.survivors.load(i + 1) {
-            let [place, from] = sweep.stays.add(record.last as usize).cast::<[u64; 2]>().load(0);
-            let from = Stamp(from);
+            let Stay { place, from, .. } = sweep.with_times(sweep.link(record.last), record.last);
             if from.steps() != 0 {
                 let (time, step) = (sweep.window.start + from.time(), lineage.step + u64::from(from.steps()));
                 // Others read its id meanwhile, which stays the same.
@@ -442,11 +292,11 @@ simt::kernel! {
     pub SumPlane = fn auto_sum_plane(setting: Setting, sweep: Sweep) { sum_chunks::<PLANE>(&setting, &sweep) }
 
     /// Lays out the stays in well-mixed communities.
-    #[launch(module = "auto_mixed", max_threads = BLOCK, min_blocks = 4)]
+    #[launch(module = "auto_mixed", max_threads = BLOCK, min_blocks = 3)]
     pub LayMixed = fn auto_lay_mixed(setting: Setting, sweep: Sweep) { lay_stays::<MIXED>(&setting, &sweep) }
 
     /// Lays out the stays on the plane, with the normal kernel.
-    #[launch(module = "auto_normal", max_threads = BLOCK, min_blocks = 4)]
+    #[launch(module = "auto_normal", max_threads = BLOCK, min_blocks = 3)]
     pub LayNormal = fn auto_lay_normal(setting: Setting, sweep: Sweep) { lay_stays::<NORMAL>(&setting, &sweep) }
 
     /// Lays out the stays on the plane.

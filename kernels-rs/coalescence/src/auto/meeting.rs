@@ -7,6 +7,8 @@ use crate::NONE;
 use crate::lineage::{Ending, Lineage};
 
 const STEP_BITS: u32 = 20;
+/// A hash chain longer than this voids the window.
+pub const LONGEST_CHAIN: u32 = 2048;
 /// The most ticks in a window: a [`Stamp`] then holds its times and twice its mean count of steps.
 pub const LONGEST_WINDOW: u64 = 1 << (TICK_BITS + STEP_BITS - 1);
 
@@ -81,14 +83,14 @@ impl Stamp {
 pub struct Stay {
     /// The slot.
     pub place: u64,
-    /// The arrival.
-    pub from: Stamp,
-    /// The departure, in ticks since the window began.
-    pub to: u64,
     /// The lineage's position among the live ones, which are in the order of their ids.
     pub lineage: u32,
     /// The next stay in its hash chain.
     pub next: u32,
+    /// The arrival.
+    pub from: Stamp,
+    /// The departure, in ticks since the window began.
+    pub to: u64,
 }
 
 /// A lineage sharing a slot with the walk of a lower one.

@@ -7,6 +7,9 @@
 pub mod kernels;
 mod meeting;
 mod step;
+pub mod sweep;
 
-pub use meeting::{LONGEST_WINDOW, Meeting, Meetings, Stamp, Stay, TooTangled, Window, fatal_meeting};
+pub use meeting::{
+    LONGEST_CHAIN, LONGEST_WINDOW, Meeting, Meetings, Stamp, Stay, TooTangled, Window, fatal_meeting,
+};
 pub use step::{Draw, Step, TICK_BITS, Walk};

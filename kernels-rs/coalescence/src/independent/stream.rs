@@ -44,12 +44,7 @@ impl Source for Stream {
         }
         let base = 1.0 / (1.0 - uniform_f64(first));
         let power = if shape.inverse_tail == 1.0 { base } else { libm::pow(base, shape.inverse_tail) };
-        let distance = sqrt_f64(rates.spread * (power - 1.0));
-        if distance >= (1u64 << 63) as f64 {
-            // Far past what a double resolves: anywhere on the torus.
-            return (second as u32, (second >> 32) as u32);
-        }
-        round_polar(distance, (second >> 11) + 1)
+        round_polar(sqrt_f64(rates.spread * (power - 1.0)), (second >> 11) + 1)
     }
 }
 
@@ -83,6 +78,10 @@ fn quick_normal(radius_bits: u64, angle_bits: u64, sigma: f32) -> Option<(u32, u
 /// The cell at a distance and an angle in 2^-53 of a turn, modulo 2^32.
 #[inline(always)]
 pub fn round_polar(distance: f64, angle: u64) -> (u32, u32) {
+    if distance >= (1u64 << 63) as f64 {
+        // Far past what a double resolves: anywhere on the torus.
+        return (angle as u32, (angle >> 21) as u32);
+    }
     let (cos, sin) = cos_sin(angle);
     (libm::round(distance * cos) as i64 as u32, libm::round(distance * sin) as i64 as u32)
 }
