@@ -236,7 +236,7 @@ fn jumps_on_a_raster_follow_the_demes() {
     let deme = |cell| if is_city(cell) { 3000.0 } else { 1.0 };
     let density = || raster(side, side, |x, y| deme((x as i32, y as i32)));
     let mask = Some(raster(side, side, |x, y| f64::from((x as i32, y as i32) == start)));
-    for (edges, shape_u, tail_p) in [(Edges::Closed, 8.0, 4.0), (Edges::Infinite, 10.0, 5.0)] {
+    for (edges, shape_u, tail_p) in [(Edges::Closed, 8.0, 4.0), (Edges::Infinite, 8.0, 3.0)] {
         let chance = |(x, y): (i32, i32)| {
             let within = |k: i32| f64::from(k) / 8.0 - 0.4375;
             let square = |k: i32| {
