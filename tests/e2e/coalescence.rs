@@ -103,6 +103,9 @@ fn a_paused_run_ends_with_the_unbroken_ones_tables() {
     let (expected, paused) = (run(&whole, "a.ron"), run(&broken, "a.ron"));
     assert_eq!((&paused["finished"], &paused["last_time"]), (&json!(false), &json!([9.0])));
     assert_ne!(broken.read("i.feather"), whole.read("i.feather"));
+    let text = String::from_utf8(broken.read("b.ron")).unwrap();
+    broken.write("edited.ron", text.replacen("time: 9.0", "time: 9.5", 1));
+    broken.refuses("coalescence run edited.ron", &["checkpoint", "sample has been changed"]);
     assert_eq!(run(&broken, "b.ron"), expected);
     assert!(["i.feather", "l.feather"].iter().all(|name| broken.read(name) == whole.read(name)));
 }
@@ -173,10 +176,17 @@ fn parts_merge_and_logs_replay() {
         run(&sandbox, "a.ron");
     }
     sandbox.write("replay.ron", r#"(log: EventLog(segments: ["log/**/*"]), reporters: [])"#);
-    for command in ["merge a.0-of-2.part a.1-of-2.part --plot a.png", "merge log", "replay replay.ron"] {
+    for command in ["merge a.0-of-2.part a.1-of-2.part --plot a.png", "replay replay.ron"] {
         let result = sandbox.json(&format!("coalescence {command}"));
         assert_eq!((&result["individuals"], &result["richness"]), (&json!(2821), &json!([202])));
     }
+    sandbox.write(
+        "over.ron",
+        format!(r#"(log: EventLog(segments: ["log/**/*"]), {})"#, plugin(r#"Csv(output: "log/0/0")"#)),
+    );
+    sandbox.refuses("coalescence replay over.ron", &["log/0/0", "replace an input"]);
+    std::fs::rename(sandbox.path("log/1/0"), sandbox.path("log/1/1")).unwrap();
+    sandbox.refuses("coalescence replay replay.ron", &["log/1/0", "left out"]);
     sandbox.refuses("coalescence merge a.0-of-2.part", &["part 1 of 2 is missing"]);
     sandbox.refuses("coalescence merge a.ron", &["a.ron", "not a part file"]);
     sandbox.refuses("coalescence run a.ron", &["log.directory", "not empty"]);
@@ -207,7 +217,16 @@ fn bad_input_is_refused_before_anything_runs() {
         sandbox.write("a.ron", text);
         sandbox.refuses("coalescence run a.ron", words);
     }
+    for keys in
+        [plugin(r#"Csv(output: "a.ron")"#), r#"pause: Pause(before: 1.0, config: "a.ron")"#.to_owned()]
+    {
+        configure(&sandbox, "a.ron", &keys);
+        sandbox.refuses("coalescence run a.ron", &["a.ron", "replace an input"]);
+    }
+    configure(&sandbox, "a.ron", &plugin(r#"Csv(output: "a.npz")"#));
+    sandbox.refuses("coalescence run a.ron -o a.npz", &["a.npz", "two outputs"]);
     configure(&sandbox, "a.ron", &csv);
+    sandbox.refuses("coalescence run a.ron --speciation 1e-300", &["speciation", "too small"]);
     sandbox.refuses("coalescence run a.ron --replicates 2", &["reporters", "single run"]);
     sandbox.refuses("coalescence run a.ron --speciation 1.5", &["speciation", "1.5"]);
     sandbox.refuses("coalescence run a.ron --fragment 0,0,99,1", &["fragment"]);

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::cuda::{Batch, Cuda};
 use crate::events::Sieve;
 use crate::genealogy::Branches;
-use crate::job::{Job, Method, Run};
+use crate::job::{Job, Method, Run, is_narrow};
 use crate::state::State;
 use crate::{
     Algorithm, Checkpoint, Error, Keep, Model, Options, Outcome, Parameters, Result, Sink, Summary, cpu,
@@ -55,11 +55,12 @@ impl Engine {
         control: Control,
     ) -> Result<Outcome> {
         let Control { pause_before, resume, sink, progress } = control;
-        let mut job = Job::new(model, options, parameters.protracted.is_some())?;
+        let mut job = Job::new(model, options, parameters)?;
         let run = job.run(parameters)?;
         if let Some(before) = pause_before {
             job.stop = run.encode(crate::error::Range::NonNegative.check("pause.before", before)?);
         }
+        job.check_ends(&run)?;
         if sink.is_some() && options.algorithm == Algorithm::Auto {
             return Err(Error::invalid("algorithm", "only Independent reports events"));
         }
@@ -95,10 +96,13 @@ impl Engine {
         progress: Progress,
     ) -> Result<Vec<Outcome>> {
         let mut groups = vec![];
-        for alike in parameters.chunk_by(|a, b| a.protracted.is_some() == b.protracted.is_some()) {
-            let job = Job::new(model, options, alike[0].protracted.is_some())?;
-            groups
-                .push((job, alike.iter().map(|parameters| job.run(parameters)).collect::<Result<Vec<_>>>()?));
+        for alike in
+            parameters.chunk_by(|a, b| is_narrow(&model.landscape, a) == is_narrow(&model.landscape, b))
+        {
+            let job = Job::new(model, options, &alike[0])?;
+            let runs = alike.iter().map(|parameters| job.run(parameters)).collect::<Result<Vec<_>>>()?;
+            runs.iter().try_for_each(|run| job.check_ends(run))?;
+            groups.push((job, runs));
         }
         let (individuals, mut outcomes) = (model.individuals(), Vec::with_capacity(parameters.len()));
         let total = individuals * parameters.len() as u64;
@@ -152,8 +156,10 @@ impl Engine {
         progress: Progress,
     ) -> Result<Vec<Outcome>> {
         const KEY: &str = "speciation_rates";
-        let job = Job::new(model, &Options { algorithm: Algorithm::Auto, keep: Keep::Genealogy }, true)?;
+        // Only windows count the events of each branch.
+        let job = Job { model, method: Method::Windows, keep: Keep::Genealogy, stop: u64::MAX };
         let run = job.run(parameters)?;
+        job.check_ends(&run)?;
         if let Some(rate) = rates.iter().find(|rate| !(parameters.speciation..=1.0).contains(*rate)) {
             return Err(Error::invalid(
                 KEY,
@@ -167,12 +173,15 @@ impl Engine {
             ));
         }
         let total = model.individuals();
-        let mut watch = |left: usize| report(progress, total - left as u64, total);
         let mut state = State::new(&job, &run);
         let (start, mut steps_before) = (state.clock, vec![]);
         for stop in [run.rates.earliest, u64::MAX].into_iter().filter(|&stop| stop > start) {
-            state = self.advance_state(&Job { stop, ..job }, &run, state, &mut watch)?;
-            if !state.live.is_empty() && state.clock < stop {
+            let mut goes_on = true;
+            state = self.advance_state(&Job { stop, ..job }, &run, state, &mut |left| {
+                goes_on = report(progress, total - left as u64, total);
+                goes_on
+            })?;
+            if !goes_on {
                 return Ok(vec![]);
             }
             if stop != u64::MAX {
@@ -254,9 +263,8 @@ impl Job<'_> {
 impl Model {
     /// Roughly the events that a GPU could simulate of these runs: for choosing a device.
     pub fn parallel_steps(&self, parameters: &[Parameters], options: &Options) -> f64 {
-        if !Job::new(self, options, parameters.iter().any(|run| run.protracted.is_some()))
-            .is_ok_and(|job| job.suits_gpu())
-        {
+        let ends = parameters.first().into_iter().chain(parameters.last());
+        if !ends.filter_map(|run| Job::new(self, options, run).ok()).any(|job| job.suits_gpu()) {
             return 0.0;
         }
         // Ewens' richness over the rate, as if the community were well mixed and a few times the sample if unbounded.

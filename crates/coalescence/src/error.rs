@@ -43,8 +43,10 @@ pub enum Error {
         /// The cell's row.
         y: u32,
     },
-    /// Lineages are left after the longest time that the clock holds.
-    #[error("speciation: lineages are left after 2^38 events each; the rate is too small for this landscape")]
+    /// Lineages would be left after the longest time that the clock holds.
+    #[error(
+        "speciation: the rate is too small for the run to end: a lineage would have more than 2^38 events"
+    )]
     Endless,
     /// A run that cannot be paused was cancelled.
     #[error(transparent)]

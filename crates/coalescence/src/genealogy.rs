@@ -145,7 +145,7 @@ impl Branches {
                 lineage,
                 joiner,
                 events,
-                skipped: top.1.saturating_sub(bottom.1) as f64 / GAP * run.skipped,
+                skipped: top.1.saturating_sub(bottom.1.max(run.rates.earliest)) as f64 / GAP * run.skipped,
                 resistance,
             }
         };

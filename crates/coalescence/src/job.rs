@@ -12,6 +12,10 @@ use crate::{Algorithm, Error, Keep, Kernel, Model, Options, Parameters, Result};
 pub(crate) const GAP: f64 = (1u64 << TICK_BITS) as f64;
 /// Maps that keep all but this share of their dispersals at home go to [`Method::Skipping`].
 const SEDENTARY: f64 = 1.0 / 8.0;
+/// So do closed rasters up to this sigma, at which one jump in 10^16 passes the next cell.
+const NARROW: f64 = 0.18;
+/// Where turnover is uneven, the last lineage is followed to its end at speciation rates from this one up.
+const FOLLOWED: f64 = 1e-7;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Method {
@@ -54,12 +58,14 @@ pub(crate) struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// `needs_every_event` rules out the method that cannot count or bound them.
-    pub fn new(model: &'a Model, options: &Options, needs_every_event: bool) -> Result<Self> {
+    /// A job for these parameters, and for any others that [`is_narrow`] says the same of.
+    pub fn new(model: &'a Model, options: &Options, parameters: &Parameters) -> Result<Self> {
         let landscape = &*model.landscape;
         let method = match options.algorithm {
             Algorithm::Independent { delta_t } => Method::Levels(clock(landscape, delta_t)?),
-            Algorithm::Auto if !needs_every_event && is_sedentary(landscape) => Method::Skipping,
+            Algorithm::Auto if is_sedentary(landscape) || is_narrow(landscape, parameters) => {
+                Method::Skipping
+            }
             Algorithm::Auto => Method::Windows,
         };
         Ok(Self { model, method, keep: options.keep, stop: u64::MAX })
@@ -80,7 +86,15 @@ impl<'a> Job<'a> {
             kernel(landscape, parameters.sigma)?.map(Kernel::check).transpose()?.unwrap_or_default().1;
         // A list that a pause left was shaped by this seed's numbers, so it must not meet them again.
         let key = parameters.seed ^ independent::mix(self.model.sample.latest_time().to_bits());
-        let mut rates = Rates { key, spread, chance: nu, latest: u64::MAX, ..Rates::default() };
+        let mut rates = Rates {
+            key,
+            spread,
+            chance: nu,
+            latest: u64::MAX,
+            simulated: 1.0,
+            lone_gap: lone_gap(landscape, nu),
+            ..Rates::default()
+        };
         if let Layout::Torus { coverage: Some(coverage), .. } = landscape.layout {
             let home = libm::erf(0.5 / (spread * std::f64::consts::SQRT_2)).powi(2);
             rates.stay = home / (home + (1.0 - home) * coverage);
@@ -114,6 +128,18 @@ impl<'a> Job<'a> {
         }
         Ok(run)
     }
+
+    /// Fails if the run has no pause and would outlast the clock.
+    pub fn check_ends(&self, run: &Run) -> Result<()> {
+        let landscape = &self.model.landscape;
+        let is_unbounded =
+            matches!(landscape.layout, Layout::Torus { .. }) || landscape.world.grid.outside != 0;
+        let waits_for_speciation =
+            matches!(self.method, Method::Levels(_)) || is_unbounded && self.individuals() > 1;
+        let is_endless =
+            self.stop == u64::MAX && run.rates.latest == u64::MAX && run.rates.chance < 2f64.powi(-38);
+        if waits_for_speciation && is_endless { Err(Error::Endless) } else { Ok(()) }
+    }
 }
 
 fn clock(landscape: &Landscape, delta_t: f64) -> Result<Clock> {
@@ -136,6 +162,25 @@ fn is_sedentary(landscape: &Landscape) -> bool {
     let leaving: f64 = landscape.cells.iter().map(|cell| f64::from(cell.deme) * cell.leave).sum();
     matches!(landscape.layout, Layout::Map { .. })
         && leaving <= SEDENTARY * landscape.slots_before[landscape.cells.len()] as f64
+}
+
+pub(crate) fn is_narrow(landscape: &Landscape, parameters: &Parameters) -> bool {
+    let is_closed_raster = matches!(landscape.layout, Layout::Raster) && landscape.world.grid.outside == 0;
+    is_closed_raster
+        && matches!(kernel(landscape, parameters.sigma), Ok(Some(Kernel::Normal { sigma })) if sigma <= NARROW)
+}
+
+/// With uneven turnover, a mean over the individuals stands in for a walk too long to follow.
+fn lone_gap(landscape: &Landscape, speciation: f64) -> f64 {
+    match (landscape.world.uneven, landscape.slots_before.last()) {
+        (0, _) | (_, None) => 1.0,
+        _ if speciation >= FOLLOWED => 0.0,
+        (_, Some(&slots)) => {
+            let habitat = landscape.cells.iter().filter(|cell| cell.deme > 0);
+            habitat.map(|cell| f64::from(cell.deme) / cell.turnover).sum::<f64>() * landscape.world.turnover
+                / slots as f64
+        }
+    }
 }
 
 fn kernel(landscape: &Landscape, sigma: Option<f64>) -> Result<Option<Kernel>> {
@@ -167,7 +212,7 @@ fn skip_self_dispersals(landscape: &Landscape, run: &mut Run) {
     } else {
         shape.chance_beyond(HALF_CELL_SQUARED, rates.spread)
     };
-    let skips = beyond < 0.5 && run.parameters.protracted.is_none();
+    let skips = beyond < 0.5;
     let simulated = if skips { nu + (1.0 - nu) * beyond } else { 1.0 };
     let floor = if skips || has_noise { HALF_CELL_SQUARED } else { 0.0 };
     rates.floor = floor as f32;
@@ -175,6 +220,11 @@ fn skip_self_dispersals(landscape: &Landscape, run: &mut Run) {
     rates.stay = if skips { 0.0 } else { rates.stay };
     rates.chance = nu / simulated;
     rates.speciation = (rates.chance * 2f64.powi(64)) as u64;
+    rates.simulated = simulated as f32;
+    if skips && run.parameters.protracted.is_some() {
+        // Before the earliest speciation, one that is drawn becomes a dispersal of any length.
+        rates.idle = (rates.chance * (1.0 - beyond) * 2f64.powi(32)) as u32;
+    }
     run.tick = Some(1.0 / (landscape.world.turnover * simulated * GAP));
     run.skipped = 1.0 / simulated - 1.0;
 }

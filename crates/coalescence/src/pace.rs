@@ -60,8 +60,13 @@ impl Windows {
         }
     }
 
-    pub fn failed(&mut self, window: &Window) {
+    pub fn failed(&mut self, window: &Window) -> Result<()> {
         self.limit = gaps(window) / 2.0;
+        if window.end - window.start > 1 {
+            Ok(())
+        } else {
+            Err(Error::invalid("sample", "too many lineages meet within one tick of the clock"))
+        }
     }
 }
 

@@ -222,6 +222,7 @@ fn candidates(landscape: &Landscape, mask: Option<&Raster>) -> Result<Vec<Run>> 
     let grid = &landscape.world.grid;
     let cells = |size: (u64, u64), run: &dyn Fn(u64) -> Run| {
         mask.map(|mask| mask.check_fits("sample.mask", size, "landscape")).transpose()?;
+        mask.map(|mask| mask.check_lies_on("sample.mask", landscape.transform)).transpose()?;
         Ok((0..size.0 * size.1)
             .filter(|&cell| is_sampled(mask, cell))
             .map(run)

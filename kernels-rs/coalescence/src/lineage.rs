@@ -87,6 +87,12 @@ pub struct Rates {
     pub floor: f32,
     /// The factor in the square of a jump (`auto`).
     pub scale: f32,
+    /// The share of all events that is simulated (`auto`).
+    pub simulated: f32,
+    /// An event that is no speciation goes nowhere if the high half of its bits is below this (`auto`).
+    pub idle: u32,
+    /// The mean time between events of the last lineage, in mean gaps, or 0 if it is followed to its end (`auto`).
+    pub lone_gap: f64,
     /// How far jumps on a raster go.
     pub reach: Reach,
 }

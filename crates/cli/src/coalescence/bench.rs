@@ -45,6 +45,7 @@ pub fn workloads() -> Vec<Workload> {
         ("coalescence/auto-NS8", NS8, AUTO, 1),
         ("more/coalescence/auto-NS6", NS6, AUTO, 1),
         ("more/coalescence/auto-G564", G564, AUTO, 1),
+        ("more/coalescence/auto-G1784-richness", G1784, AUTO, 1),
         ("more/coalescence/auto-replicates", CIRCLE, AUTO, 10_000),
         ("more/coalescence/auto-narrow", NARROW, AUTO, 1),
         ("more/coalescence/auto-noise", NOISE, AUTO, 1),

@@ -36,7 +36,7 @@ pub enum Command {
     },
     /// Join the isolated parts of a run
     Merge {
-        /// Every part's file, or every part's folder of event logs
+        /// Every part's file
         #[arg(required = true, value_name = "PART")]
         parts: Vec<PathBuf>,
         /// Reporters for the whole, as in a configuration: [Plugin(reporters: [...])]

@@ -52,6 +52,11 @@ impl Results {
         if self.output.is_some() || self.is_analysed() { u64::MAX } else { self.plot.is_some().into() }
     }
 
+    /// The files that it writes.
+    pub fn paths(&self) -> Vec<&Path> {
+        self.output.as_deref().into_iter().chain(self.plot.as_ref().map(PlotFile::path)).collect()
+    }
+
     fn is_analysed(&self) -> bool {
         self.patterns || !self.fragments.is_empty()
     }

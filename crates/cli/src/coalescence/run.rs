@@ -92,6 +92,7 @@ pub fn run(command: Command, rank: Rank, session: &Session) -> Result<()> {
     let study = Study::new(config, request, rank.cluster, &say).map_err(located)?;
     let (model, algorithm) = (study.model().clone(), study.algorithm());
     command.results.check(Some(model.frame()))?;
+    study.check_outputs(&command.results.paths())?;
 
     let device = device(&study, &rank, session)?;
     let mut engine = Engine::new(&device)?;
@@ -103,7 +104,9 @@ pub fn run(command: Command, rank: Rank, session: &Session) -> Result<()> {
 
     let (mut json, mut summary) =
         (describe(&report, model.individuals(), algorithm, &device), summarise(&report, model.individuals()));
-    if command.results.labelled_runs() > 0 && !report.is_cancelled {
+    if command.results.labelled_runs() > 0 && report.resume_file.is_some() {
+        session.note("arrays, patterns and plots need a finished run: ask for them again when it is resumed");
+    } else if command.results.labelled_runs() > 0 {
         let individuals = Individuals {
             frame: model.frame(),
             references: model.references().collect(),
@@ -128,7 +131,7 @@ fn device(study: &Study, rank: &Rank, session: &Session) -> Result<Device> {
     let seconds_a_step = if study.algorithm() == Algorithm::Auto { 40e-9 } else { 150e-9 };
     let core_seconds = study.parallel_steps() * seconds_a_step;
     if core_seconds == 0.0 && session.choice() == DeviceChoice::Auto {
-        return Ok(session.cpu_because("skipping dispersals within a cell leaves no work for a GPU"));
+        return Ok(session.cpu_because("skipping the dispersals within a cell leaves no work for a GPU"));
     }
     let gpus = || Gpu::list().map_or(0, |gpus| gpus.len());
     if rank.local > 0 && matches!(session.choice(), DeviceChoice::Auto | DeviceChoice::Cuda(0)) && gpus() > 1
@@ -214,6 +217,11 @@ fn summarise(report: &Report, individuals: u64) -> String {
             };
             lines.push(format!("speciation {speciation}{sigma}: {richness}"));
         }
+    }
+    if let Some(curve) = &report.timeline {
+        let halvings = std::iter::successors(Some(individuals / 2), |&left| (left > 0).then_some(left / 2));
+        let points = halvings.filter_map(|left| curve.get((individuals - left) as usize));
+        lines.extend(points.map(|point| format!("{} lineages at time {:.6}", point.lineages, point.time)));
     }
     lines.extend(report.resume_file.iter().map(|path| format!("{} resumes it", path.display())));
     lines.extend(report.part_file.iter().map(|path| format!("this part is saved in {}", path.display())));

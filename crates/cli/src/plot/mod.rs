@@ -147,6 +147,12 @@ pub struct PlotFile {
     is_png: bool,
 }
 
+impl PlotFile {
+    pub fn path(&self) -> &std::path::Path {
+        &self.path
+    }
+}
+
 impl FromStr for PlotFile {
     type Err = String;
 

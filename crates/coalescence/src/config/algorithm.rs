@@ -6,6 +6,7 @@ use ron::value::RawValue;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::error::Range;
 use crate::{Algorithm, Cut, Partition};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -137,6 +138,22 @@ impl AlgorithmKey {
                 (Algorithm::Independent { delta_t: delta_t.unwrap_or(3.0) }, Some("CUDA"))
             }
         }
+    }
+
+    /// Holds the keys that have no effect here to rustcoalescence's ranges.
+    pub fn check(&self) -> crate::Result<()> {
+        let (Self::Independent { dedup_cache, parallelism_mode, .. }
+        | Self::Cuda { dedup_cache, parallelism_mode, .. }) = self
+        else {
+            return Ok(());
+        };
+        if let Cache::Relative { factor } = *dedup_cache {
+            Range::Positive.check("algorithm.dedup_cache.factor", factor)?;
+        }
+        if let Some(Parallelism::Probabilistic { communication }) = *parallelism_mode {
+            Range::Unit.check("algorithm.parallelism_mode.communication", communication)?;
+        }
+        Ok(())
     }
 
     pub fn keeps_duplicates(&self) -> bool {

@@ -49,6 +49,9 @@ pub struct Config {
     pub(crate) checkpoint: Option<PathBuf>,
     #[serde(default)]
     pub(crate) sample: Sample,
+    /// The file that it was read from.
+    #[serde(skip)]
+    pub(crate) source: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -63,7 +66,7 @@ pub(crate) struct Sample {
     #[serde(default = "one")]
     percentage: f64,
     #[serde(default)]
-    mask: Option<PathBuf>,
+    pub mask: Option<PathBuf>,
     #[serde(default)]
     mode: SampleMode,
     #[serde(default)]
@@ -126,6 +129,8 @@ pub struct Replay {
     pub(crate) mode: ReplayMode,
     #[serde(default)]
     pub(crate) reporters: Reporters,
+    #[serde(skip)]
+    pub(crate) source: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -205,7 +210,8 @@ impl Config {
     /// Reads a file. Paths in it are relative to its folder.
     pub fn read(path: &Path) -> Result<Self> {
         let (text, folder) = read(path)?;
-        Self::parse(&text, folder).map_err(|error| Error::input(path, error))
+        let parsed = Self::parse(&text, folder).map_err(|error| Error::input(path, error))?;
+        Ok(Self { source: Some(path.to_owned()), ..parsed })
     }
 
     /// Parses RON text, whose paths are relative to `folder`.
@@ -213,6 +219,7 @@ impl Config {
         let mut config: Self = parse(text)?;
         config.paths().for_each(|path| *path = folder.join(&*path));
         Range::PositiveUnit.check("speciation", config.speciation)?;
+        config.algorithm.check()?;
         Ok(config)
     }
 
@@ -231,9 +238,15 @@ impl Config {
         Model::new(self.scenario.load()?, &sampling)
     }
 
-    /// The files that are read.
-    pub(crate) fn inputs(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        self.scenario.paths().into_iter().chain(&mut self.sample.mask)
+    /// The maps that are read.
+    pub(crate) fn inputs(&self) -> Vec<PathBuf> {
+        self.scenario
+            .clone()
+            .paths()
+            .into_iter()
+            .map(|path| path.clone())
+            .chain(self.sample.mask.clone())
+            .collect()
     }
 
     fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
@@ -246,25 +259,29 @@ impl Config {
         inputs.chain(pause).chain(log).chain(self.reporters.paths())
     }
 
-    /// The text of a file in `folder`. Paths below that are written relative to it, so the folder can move.
+    /// The text of a file in `folder`.
     pub(crate) fn print(mut self, folder: &Path) -> Result<String> {
-        let absolute = |path: &Path| {
-            std::path::absolute(Path::new(".").join(path)).map_err(|error| Error::output(path, error))
-        };
-        let folder = absolute(folder)?;
-        for path in self.paths() {
-            let whole = absolute(path)?;
-            *path = whole.strip_prefix(&folder).unwrap_or(&whole).to_owned();
-        }
+        self.paths().try_for_each(|path| make_relative(path, folder))?;
         print(&self)
     }
+}
+
+/// Makes a path relative to `folder` if it lies below, so that the folder can move, and otherwise absolute.
+pub(crate) fn make_relative(path: &mut PathBuf, folder: &Path) -> Result<()> {
+    let absolute = |path: &Path| {
+        std::path::absolute(Path::new(".").join(path)).map_err(|error| Error::output(path, error))
+    };
+    let (whole, folder) = (absolute(path)?, absolute(folder)?);
+    *path = whole.strip_prefix(folder).unwrap_or(&whole).to_owned();
+    Ok(())
 }
 
 impl Replay {
     /// Reads a file. Paths in it are relative to its folder.
     pub fn read(path: &Path) -> Result<Self> {
         let (text, folder) = read(path)?;
-        Self::parse(&text, folder).map_err(|error| Error::input(path, error))
+        let parsed = Self::parse(&text, folder).map_err(|error| Error::input(path, error))?;
+        Ok(Self { source: Some(path.to_owned()), ..parsed })
     }
 
     /// Parses RON text, whose paths are relative to `folder`.
@@ -292,12 +309,9 @@ impl Sample {
         Self { mode: SampleMode::Resume, origin: Origin::List(lineages), ..Self::default() }
     }
 
-    /// The same sample, whatever folder it is later read in.
-    pub fn anchored(&self) -> Self {
-        Self {
-            mask: self.mask.as_ref().map(|mask| std::path::absolute(mask).unwrap_or_else(|_| mask.clone())),
-            ..self.clone()
-        }
+    /// Of all but the path of the mask, which changes when a folder moves.
+    pub fn checksum(&self) -> Result<u32> {
+        Ok(crc32fast::hash(print(&(self.percentage, self.mask.is_some(), &self.origin))?.as_bytes()))
     }
 
     fn load(&self) -> Result<Sampling> {

@@ -85,6 +85,24 @@ pub(crate) enum Metacommunity {
     Finite(NonZeroU64),
 }
 
+impl Reporter {
+    pub fn output(&mut self) -> Option<&mut PathBuf> {
+        use Reporter::*;
+        match self {
+            Csv { output }
+            | GlobalSpeciation { output }
+            | GlobalTurnover { output }
+            | GlobalCoverage { output } => Some(output),
+            IndividualSpeciesFeather { output, .. }
+            | LocationSpeciesFeather { output, .. }
+            | IndividualSpeciesSqlite { output, .. } => Some(output),
+            Biodiversity {} | Execution {} | Progress {} | Verbose {} | Counter {} | Metacommunity { .. } => {
+                None
+            }
+        }
+    }
+}
+
 impl Reporters {
     /// Parses a RON list of plugins, whose paths are relative to `folder`.
     pub fn parse(text: &str, folder: &Path) -> Result<Self> {
@@ -98,19 +116,7 @@ impl Reporters {
     }
 
     pub(crate) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        use Reporter::*;
-        self.0.iter_mut().flat_map(|plugin| &mut plugin.reporters).filter_map(|reporter| match reporter {
-            Csv { output }
-            | GlobalSpeciation { output }
-            | GlobalTurnover { output }
-            | GlobalCoverage { output } => Some(output),
-            IndividualSpeciesFeather { output, .. }
-            | LocationSpeciesFeather { output, .. }
-            | IndividualSpeciesSqlite { output, .. } => Some(output),
-            Biodiversity {} | Execution {} | Progress {} | Verbose {} | Counter {} | Metacommunity { .. } => {
-                None
-            }
-        })
+        self.0.iter_mut().flat_map(|plugin| &mut plugin.reporters).filter_map(Reporter::output)
     }
 
     pub(crate) fn need_events(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Runs on the host's cores.
 
 mod batch;
+mod demes;
 mod join;
 mod levels;
 #[cfg(test)]

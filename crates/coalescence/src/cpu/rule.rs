@@ -56,7 +56,7 @@ proptest! {
             Scenario::NonSpatial { area: (size.into(), size.into()), deme: 3 }
         };
         let model = Model::new(scenario, &Sampling::ALL)?;
-        let job = Job::new(&model, &Options::default(), false)?;
+        let job = Job::new(&model, &Options::default(), &Parameters::new(1.0, 0))?;
         let run = job.run(&Parameters::new(0.1f64.powf(rarity), seed))?;
         let mut state = State::new(&job, &run);
         super::advance(&job, &run, &mut state, None, &mut |_| true)?;

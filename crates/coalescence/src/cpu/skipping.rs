@@ -1,4 +1,4 @@
-//! `Auto` on maps whose dispersals nearly all stay in their cell.
+//! `Auto` on maps and rasters whose dispersals nearly all stay in their cell.
 //!
 //! Slots of a cell are interchangeable, so it is enough to know who is in each cell. One with `k`
 //! lineages then changes only by a speciation, a departure, or a dispersal that hits one of the
@@ -10,6 +10,7 @@ use simt::math::mul_hi_u64;
 use simt::rng::{exponential, philox, uniform_f64};
 
 use super::Watch;
+use super::demes::Demes;
 use crate::job::{Job, Run};
 use crate::state::State;
 
@@ -71,23 +72,27 @@ fn chances(cell: &Cell, k: usize, nu: f64) -> (f64, f64) {
 
 #[inline(always)]
 pub(super) fn advance(job: &Job, run: &Run, state: &mut State, watch: Watch) {
-    let (landscape, nu) = (&*job.model.landscape, run.parameters.speciation);
-    let mut tenants = vec![vec![]; landscape.cells.len()];
+    let (demes, rates) = (Demes::new(&job.model.landscape, run.rates.spread), &run.rates);
+    let mut tenants = vec![vec![]; demes.count()];
     let mut left = state.live.len();
     for lineage in state.live.drain(..) {
-        tenants[(lineage.place >> 32) as usize].push(lineage.id);
+        tenants[demes.of_place(lineage.place)].push(lineage.id);
     }
     let mut tree = Tree::new(tenants.len());
-    let update = |tree: &mut Tree, at: usize, k: usize| {
-        tree.set(at, k as f64 * landscape.cells[at].turnover * chances(&landscape.cells[at], k, nu).1)
+    let update = |tree: &mut Tree, at: usize, cell: &Cell, k: usize, nu: f64| {
+        tree.set(at, k as f64 * cell.turnover * chances(cell, k, nu).1)
     };
-    tenants
-        .iter()
-        .enumerate()
-        .filter(|(_, ids)| !ids.is_empty())
-        .for_each(|(at, ids)| update(&mut tree, at, ids.len()));
+    // Protracted speciation has three rates in turn. This one holds until `change`.
+    let (mut nu, mut change) = (0.0, 0);
 
     while left > 0 {
+        if state.clock >= change {
+            let phases = [(0.0, rates.earliest), (run.parameters.speciation, rates.latest)];
+            (nu, change) = phases.into_iter().find(|phase| state.clock < phase.1).unwrap_or((1.0, u64::MAX));
+            for (at, ids) in tenants.iter().enumerate().filter(|(_, ids)| !ids.is_empty()) {
+                update(&mut tree, at, &demes.cell(at), ids.len(), nu);
+            }
+        }
         let step = state.tally.steps;
         let draw = |block| {
             let [a, b, c, d] =
@@ -95,20 +100,23 @@ pub(super) fn advance(job: &Job, run: &Run, state: &mut State, watch: Watch) {
             (a << 32 | b, c << 32 | d)
         };
         let ((wait_and_who, which_cell), (what, whither)) = (draw(0), draw(1));
-        let at = tree.find(uniform_f64(which_cell));
-        let (cell, k) = (&landscape.cells[at], tenants[at].len());
-        let retires = left == 1 && step >= RETIREMENT;
-        let rate = if retires { nu * cell.turnover } else { tree.total };
-        let time = (f64::from_bits(state.clock) + f64::from(exponential(wait_and_who as u32)) / rate)
-            .next_up()
-            .to_bits();
+        let retires = left == 1 && step >= RETIREMENT && rates.lone_gap > 0.0;
+        let rate =
+            if retires { nu * job.model.landscape.world.turnover / rates.lone_gap } else { tree.total };
+        let wait = (f64::from(exponential(wait_and_who as u32)) / rate).min(f64::MAX);
+        let time = (f64::from_bits(state.clock) + wait).next_up().to_bits().min(change);
         if time >= job.stop {
             break;
         }
         (state.clock, state.tally.steps) = (time, step + 1);
+        if time == change {
+            continue;
+        }
 
+        let at = tree.find(uniform_f64(which_cell));
+        let (cell, k) = (&demes.cell(at), tenants[at].len());
         let id = tenants[at].swap_remove(mul_hi_u64(wait_and_who, k as u64) as usize);
-        update(&mut tree, at, k - 1);
+        update(&mut tree, at, cell, k - 1, nu);
         let (departure, any) = chances(cell, k, nu);
         let what = uniform_f64(what) * any;
         // The lineage that it hits, as its cell and its position there.
@@ -118,8 +126,8 @@ pub(super) fn advance(job: &Job, run: &Run, state: &mut State, watch: Watch) {
             left -= 1;
             continue;
         } else if what < nu + departure || k == 1 {
-            let target = if cell.links == 0 { at } else { cell.neighbour(landscape, whither) as usize };
-            (target, mul_hi_u64(draw(2).0, landscape.cells[target].deme.into()))
+            let target = demes.neighbour(at, whither);
+            (target, mul_hi_u64(draw(2).0, demes.cell(target).deme.into()))
         } else {
             (at, mul_hi_u64(whither, k as u64 - 1))
         };
@@ -130,15 +138,15 @@ pub(super) fn advance(job: &Job, run: &Run, state: &mut State, watch: Watch) {
             left -= 1;
         } else {
             tenants[target].push(id);
-            update(&mut tree, target, tenants[target].len());
+            update(&mut tree, target, &demes.cell(target), tenants[target].len(), nu);
         }
         if step % STRIDE == STRIDE - 1 && !watch(left) {
             break;
         }
     }
-    for (cell, ids) in (0u64..).zip(tenants) {
+    for (cell, ids) in tenants.into_iter().enumerate() {
         state.live.extend((0..).zip(ids).map(|(i, id)| Lineage {
-            place: cell << 32 | i,
+            place: demes.place(cell, i),
             time: state.clock,
             step: 0,
             id,

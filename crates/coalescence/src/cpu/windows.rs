@@ -97,8 +97,12 @@ pub(super) fn advance<const FAMILY: u32>(
         let len = state.live.len();
         let window =
             windows.next(state.clock, (STAYS * rayon::current_num_threads() as f64 / len as f64).max(4.0))?;
-        if let ([last], true) = (&state.live[..], window.retires()) {
-            let ending = run.rates.retire(last, window.start);
+        if let ([last], true) = (&state.live[..], window.retires() && run.rates.lone_gap > 0.0) {
+            let ending = run.rates.retire(&landscape.world, last, window.start);
+            if ending.time >= job.stop && job.stop != u64::MAX {
+                // The run pauses here, and draws the same again when it resumes.
+                break;
+            }
             state.end(last.id, last.id, ending);
             state.tally = state.tally.join(Tally::of_ending(true, &ending));
             state.live.clear();
@@ -114,7 +118,7 @@ pub(super) fn advance<const FAMILY: u32>(
                 sweep.settle(&window, state, share, &survivors);
                 windows.succeeded(&window, len, stays, chain);
             }
-            Err(TooTangled) => windows.failed(&window),
+            Err(TooTangled) => windows.failed(&window)?,
         }
         if !watch(state.live.len()) {
             break;

@@ -101,6 +101,7 @@ pub(super) fn advance(
                 events = Events::new(&gpu, 2 * len)?;
             }
             wanted /= 2.0;
+            flight.is_interrupted = !watch(flight.len);
             continue;
         }
         if let Some(sieve) = &mut sieve {

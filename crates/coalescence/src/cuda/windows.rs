@@ -65,7 +65,8 @@ pub(super) fn advance(
     flight.start(queue, state, scratch.arena.slice_mut(..flight.len))?;
     let mut windows = Windows::new(flight.job);
     let mut report = [0; status::REPORT];
-    while flight.goes_on() {
+    // Whether the last lineage outlives a pause is for the host to decide.
+    while flight.goes_on() && (flight.len > 1 || flight.job.stop == u64::MAX) {
         let (len, room) = (flight.len, scratch.room(flight.len));
         let fitting = room.stays as f64 / (1.03 * len as f64) - 1.0;
         let mut steps = (budget as f64 / len as f64).max(4.0).min(fitting);
@@ -81,7 +82,8 @@ pub(super) fn advance(
         flight.check_stranded(queue, scratch.arena.slice(scratch.first..), report[status::STRANDED])?;
         scratch.is_scrambled |= report[status::CHAIN] >= 128;
         if report[status::VOID] != 0 {
-            windows.failed(&window);
+            windows.failed(&window)?;
+            flight.is_interrupted = !watch(flight.len);
             continue;
         }
         windows.succeeded(&window, len, report[status::STAYS] as usize, report[status::CHAIN]);

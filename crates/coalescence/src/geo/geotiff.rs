@@ -10,6 +10,7 @@ use tiff::tags::{ByteOrder, Tag};
 use tiff::{ColorType, TiffError, TiffResult};
 
 use super::Transform;
+use super::grey::Grey;
 use crate::{Error, Result};
 
 /// The most bytes in one decoded strip or tile.
@@ -19,7 +20,7 @@ const PIECE: usize = 1 << 15;
 
 pub(super) struct GeoTiff<'a> {
     path: &'a Path,
-    decoder: Decoder<BufReader<File>>,
+    decoder: Decoder<BufReader<Grey>>,
     pub width: u32,
     pub height: u32,
     pub no_data: Option<f64>,
@@ -50,24 +51,15 @@ fn describe(path: &Path, error: TiffError) -> Error {
     }
 }
 
-fn decoder(path: &Path) -> TiffResult<Decoder<BufReader<File>>> {
+fn decoder(path: &Path) -> TiffResult<Decoder<BufReader<Grey>>> {
     let mut limits = Limits::default();
     (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (LARGEST_CHUNK, LARGEST_CHUNK);
-    Ok(Decoder::new(BufReader::with_capacity(1 << 16, File::open(path)?))?.with_limits(limits))
+    Ok(Decoder::new(BufReader::with_capacity(1 << 16, Grey::open(path)?))?.with_limits(limits))
 }
 
 impl<'a> GeoTiff<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
         let mut image = Self::read_header(path).map_err(|error| describe(path, error))?;
-        let is = |test: TiffResult<bool>| test.unwrap_or(false);
-        if is(is_white_at_zero(&mut image.decoder))
-            && [32, 64].into_iter().any(|bits| is(is_float(&mut image.decoder, bits)))
-        {
-            return Err(Error::input(
-                path,
-                "floats marked min-is-white cannot be read exactly; save them as min-is-black",
-            ));
-        }
         match image.decoder.colortype().map_err(|error| describe(path, error))? {
             ColorType::Gray(1 | 8 | 16 | 32 | 64) => Ok(image),
             other => Err(Error::input(
@@ -83,7 +75,11 @@ impl<'a> GeoTiff<'a> {
         let no_data = decoder.find_tag(Tag::GdalNodata)?.map(|tag| tag.into_string()).transpose()?;
         let mut no_data = no_data.and_then(|text| text.trim().parse::<f64>().ok());
         if is_float(&mut decoder, 32)? {
-            no_data = no_data.map(|value| f64::from(value as f32));
+            // The extremes are often written with six digits.
+            let is_extreme = |value: f64| (value.abs() / f64::from(f32::MAX) - 1.0).abs() < 1e-5;
+            no_data = no_data.map(|value| {
+                f64::from(if is_extreme(value) { f32::MAX.copysign(value as f32) } else { value as f32 })
+            });
         }
         let transform = transform(&mut decoder)?;
         Ok(Self { path, decoder, width, height, no_data, transform })
@@ -93,7 +89,15 @@ impl<'a> GeoTiff<'a> {
     pub fn fold<A: Default + Send>(mut self, visit: impl Fn(&mut A, Piece) + Sync) -> Result<Vec<A>> {
         let path = self.path;
         let mut fold = || {
-            let plain = self.plain_strips()?;
+            // GDAL leaves out a strip or tile that has no data, or only zeros.
+            let is_tiled = self.decoder.get_chunk_type() == ChunkType::Tile;
+            let sizes = self.decoder.get_tag_u64_vec(if is_tiled {
+                Tag::TileByteCounts
+            } else {
+                Tag::StripByteCounts
+            })?;
+            let blank = self.no_data.unwrap_or(0.0);
+            let plain = self.plain_strips()?.filter(|_| !sizes.contains(&0));
             let (chunk_width, chunk_height) = self.decoder.chunk_dimensions();
             let chunk_height = chunk_height.min(self.height).max(1);
             let (width, across) = (self.width, self.width.div_ceil(chunk_width.max(1)));
@@ -104,7 +108,6 @@ impl<'a> GeoTiff<'a> {
             };
             let share = units.div_ceil(rayon::current_num_threads() as u32).max(1);
             let is_bitmap = self.decoder.colortype()? == ColorType::Gray(1);
-            let is_inverted = is_white_at_zero(&mut self.decoder)?;
             let read_share = |first: u32| {
                 let (mut sum, last) = (A::default(), units.min(first.saturating_add(share)));
                 if let Some(strips) = &plain {
@@ -115,16 +118,23 @@ impl<'a> GeoTiff<'a> {
                 }
                 let mut decoder = decoder(path)?;
                 for chunk in first..last {
-                    let mut chunk_data = decoder.read_chunk(chunk)?;
-                    if is_inverted {
-                        chunk_data.as_buffer(0).as_bytes_mut().iter_mut().for_each(|byte| *byte = !*byte);
+                    let (width, rows) = decoder.chunk_data_dimensions(chunk);
+                    let (x, y, width) =
+                        (chunk % across * chunk_width, chunk / across * chunk_height, width as usize);
+                    if sizes.get(chunk as usize) == Some(&0) {
+                        let values = &vec![blank; width];
+                        (y..y + rows).for_each(|y| visit(&mut sum, Piece { x, y, width, values }));
+                    } else {
+                        visit(
+                            &mut sum,
+                            Piece {
+                                x,
+                                y,
+                                width,
+                                values: &widen(decoder.read_chunk(chunk)?, is_bitmap.then_some(width)),
+                            },
+                        );
                     }
-                    let width = decoder.chunk_data_dimensions(chunk).0 as usize;
-                    let (x, y) = (chunk % across * chunk_width, chunk / across * chunk_height);
-                    visit(
-                        &mut sum,
-                        Piece { x, y, width, values: &widen(chunk_data, is_bitmap.then_some(width)) },
-                    );
                 }
                 Ok(sum)
             };
@@ -148,12 +158,7 @@ impl<'a> GeoTiff<'a> {
     }
 }
 
-/// The decoder inverts such an image for display, but a map means the values that are stored.
-fn is_white_at_zero(decoder: &mut Decoder<BufReader<File>>) -> TiffResult<bool> {
-    Ok(decoder.find_tag_unsigned::<u16>(Tag::PhotometricInterpretation)? == Some(0))
-}
-
-fn is_float(decoder: &mut Decoder<BufReader<File>>, bits: u8) -> TiffResult<bool> {
+fn is_float(decoder: &mut Decoder<BufReader<Grey>>, bits: u8) -> TiffResult<bool> {
     let format = decoder.find_tag_unsigned_vec::<u16>(Tag::SampleFormat)?;
     Ok(format.is_some_and(|format| format == [3]) && decoder.colortype()? == ColorType::Gray(bits))
 }
@@ -205,7 +210,7 @@ fn widen(chunk: DecodingResult, bitmap_width: Option<usize>) -> Vec<f64> {
     }
 }
 
-fn transform(decoder: &mut Decoder<BufReader<File>>) -> TiffResult<Option<Transform>> {
+fn transform(decoder: &mut Decoder<BufReader<Grey>>) -> TiffResult<Option<Transform>> {
     const RASTER_TYPE_KEY: u16 = 1025;
     const PIXEL_IS_POINT: u16 = 2;
     let keys = decoder.find_tag_unsigned_vec::<u16>(Tag::GeoKeyDirectoryTag)?.unwrap_or_default();

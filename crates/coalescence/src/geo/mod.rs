@@ -1,6 +1,7 @@
 //! Rasters and dispersal matrices, in memory and from GeoTIFF files.
 
 mod geotiff;
+mod grey;
 mod matrix;
 mod raster;
 

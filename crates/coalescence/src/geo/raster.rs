@@ -98,6 +98,22 @@ impl Raster {
         format!("cell ({}, {})", cell % self.width as usize, cell / self.width as usize)
     }
 
+    /// Fails if both have a position and a corner of one is half a cell or more from the other's.
+    pub(crate) fn check_lies_on(&self, key: &str, other: Option<Transform>) -> Result<()> {
+        let (Some(own), Some(other)) = (self.transform, other) else { return Ok(()) };
+        let cell = own.column[0].hypot(own.column[1]).min(own.row[0].hypot(own.row[1]));
+        for (column, row) in [(0, 0), (self.width, 0), (0, self.height)] {
+            let [a, b] = [own, other].map(|transform| transform.at(column.into(), row.into()));
+            if (a[0] - b[0]).hypot(a[1] - b[1]) > cell / 2.0 {
+                return Err(Error::invalid(
+                    key,
+                    format!("it has a corner at {a:?}, where the landscape's is at {b:?}"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn check_fits(&self, key: &str, (width, height): (u64, u64), other: &str) -> Result<()> {
         if (self.width.into(), self.height.into()) == (width, height) {
             return Ok(());

@@ -30,6 +30,7 @@ pub(super) fn build(
     }
     if let Turnover::Map(rates) = turnover {
         rates.check_fits(TURNOVER, (width.into(), height.into()), "habitat")?;
+        rates.check_lies_on(TURNOVER, habitat.transform)?;
     }
 
     let mut landscape = Landscape::bare(Layout::Map { width, height }, None)?;

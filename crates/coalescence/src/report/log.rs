@@ -1,7 +1,7 @@
 //! rustcoalescence's event log: a folder of sorted segments, each a header and fixed records, little-endian.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, HashSet};
 use std::fs::{self, File};
 use std::io::{BufReader, Read, Write};
 use std::path::{Path, PathBuf};
@@ -208,6 +208,22 @@ impl LogReader {
     /// The pattern of every file below a folder.
     pub fn everything_in(folder: &Path) -> String {
         format!("{}/**/*", glob::Pattern::escape(&folder.to_string_lossy()))
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.segments.iter().map(|segment| &*segment.path)
+    }
+
+    /// A numbered segment that is absent although the next one is there.
+    pub fn gap(&self) -> Option<PathBuf> {
+        let present: HashSet<&Path> = self.paths().collect();
+        let before =
+            |path: &Path| {
+                Some(path.with_file_name(
+                    path.file_name()?.to_str()?.parse::<u64>().ok()?.checked_sub(1)?.to_string(),
+                ))
+            };
+        self.paths().filter_map(before).find(|path| !present.contains(&**path))
     }
 
     /// Whether speciations, and dispersals, were recorded throughout.

@@ -8,9 +8,9 @@ pub(crate) mod log;
 mod sqlite;
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::PathBuf;
 
-use quadriga_common::OutputFile;
+use quadriga_common::{FileError, OutputFile, check_not_an_input};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use self::csv::{Columns, Csv};
 use self::log::LogWriter;
 use crate::config::{Log, Metacommunity, Reporter, Reporters};
-use crate::{Error, Event, Interest, Result, Sink, SpeciesTable};
+use crate::{Error, Event, Interest, Result, Sink, Slot, SpeciesTable};
 
 /// Takes the lines that reporters log.
 pub type Say<'a> = &'a dyn Fn(&str);
@@ -61,22 +61,27 @@ pub(crate) struct Streams<'a> {
 }
 
 impl Reporters {
-    /// Fails now if a reporter could not write its file later, or would write over another file of the run.
-    pub(crate) fn check<'a>(&self, taken: impl Iterator<Item = &'a Path>) -> Result<()> {
-        let identity = |path: &Path| {
-            std::fs::canonicalize(path)
-                .or_else(|_| std::path::absolute(path))
-                .unwrap_or_else(|_| path.to_owned())
-        };
-        let mut taken: HashSet<_> = taken.map(identity).collect();
-        for path in self.clone().paths() {
-            if !taken.insert(identity(path)) && !path.starts_with("/dev") {
-                return Err(Error::invalid(
-                    "reporters",
-                    format!("{} is also another file of this run", path.display()),
-                ));
+    /// Fails now if a reporter's file or one of `others` could not be written later, is given twice, or is one of `inputs`.
+    pub(crate) fn check(&self, others: &[PathBuf], inputs: &[PathBuf]) -> Result<()> {
+        let own = self.iter().filter_map(|reporter| match reporter.clone() {
+            Reporter::IndividualSpeciesSqlite { output, table, .. } => {
+                Some((output, Some(table.map(|name| name.to_lowercase()))))
             }
-            OutputFile::check(path)?;
+            mut other => Some((other.output()?.clone(), None)),
+        });
+        let mut seen: Vec<(PathBuf, Option<Option<String>>)> = vec![];
+        for (path, table) in own.chain(others.iter().map(|path| (path.clone(), None))) {
+            check_not_an_input(&path, inputs)?;
+            OutputFile::check(&path)?;
+            let whole = std::path::absolute(&path).map_err(FileError::writing(&path))?;
+            // One database takes several tables.
+            let clashes = |other: &(PathBuf, _)| {
+                other.0 == whole && (table.is_none() || [&None, &table].contains(&&other.1))
+            };
+            if seen.iter().any(clashes) && !path.starts_with("/dev") {
+                return Err(Error::input(&path, "two outputs of this run have that name"));
+            }
+            seen.push((whole, table));
         }
         self.write_tables(None)
     }
@@ -176,7 +181,7 @@ impl<'a> Streams<'a> {
             ));
         }
         let log = log.map(|log| LogWriter::open(log, marks.and_then(|marks| marks.logged))).transpose()?;
-        let open = |(at, (columns, path)): (usize, (Columns, &std::path::PathBuf))| {
+        let open = |(at, (columns, path)): (usize, (Columns, &PathBuf))| {
             Csv::open(path, columns, marks.map(|marks| marks.files[at]))
         };
         Ok(Self {
@@ -204,7 +209,11 @@ impl<'a> Streams<'a> {
 
     fn write(&mut self, event: &Event, is_distinct: bool) -> Result<()> {
         if let Some(say) = self.verbose {
-            say(&format!("{event:?}"));
+            let slot = |Slot { x, y, i }| format!("({x}, {y}, {i})");
+            let what = event
+                .target
+                .map_or("speciates".to_owned(), |target| format!("disperses to {}", slot(target)));
+            say(&format!("{}: lineage {} in {} {what}", event.time, event.reference, slot(event.origin)));
         }
         self.files.iter_mut().try_for_each(|file| file.push(event, is_distinct))?;
         self.record(event)

@@ -28,6 +28,12 @@ pub(super) fn individuals(path: &Path, name: Option<&str>, table: Option<&Specie
     if !start.is_empty() && start != b"SQLite format 3\0" {
         return Err(Error::input(path, "it exists and is not an SQLite database"));
     }
+    if !start.is_empty() && holds_other_columns(path, name).map_err(|error| Error::input(path, error))? {
+        return Err(Error::input(
+            path,
+            format!("its table {name:?} holds something else than species, so it is not replaced"),
+        ));
+    }
     let Some(table) = table else { return Ok(()) };
     if !start.is_empty() {
         // One transaction leaves it as it was, or with the whole new table.
@@ -37,6 +43,15 @@ pub(super) fn individuals(path: &Path, name: Option<&str>, table: Option<&Specie
     fill(file.staging_path(), name, table, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
         .map_err(|error| Error::output(path, error))?;
     Ok(file.finish()?)
+}
+
+fn holds_other_columns(path: &Path, name: &str) -> rusqlite::Result<bool> {
+    let connection =
+        Connection::open_with_flags(Path::new(".").join(path), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let columns: Option<String> =
+        connection
+            .query_row("SELECT group_concat(name) FROM pragma_table_info(?)", [name], |row| row.get(0))?;
+    Ok(columns.is_some_and(|columns| columns != "id,x,y,i,parent,species"))
 }
 
 fn fill(path: &Path, name: &str, table: &SpeciesTable, settings: &str) -> rusqlite::Result<()> {

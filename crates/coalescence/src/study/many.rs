@@ -17,6 +17,10 @@ impl Study<'_> {
             Some(Progression::Many(done)) => done,
             _ => vec![vec![]; self.runs.len()],
         };
+        // A run that finished without the labels that are now wanted is repeated.
+        for runs in done.iter_mut().take(self.request.labelled.try_into().unwrap_or(usize::MAX)) {
+            runs.retain(|run| !run.species.is_empty());
+        }
         let to_do = (0..done.len()).filter(|&at| done[at].is_empty());
         let own: Vec<_> =
             to_do.skip(self.cluster.rank() as usize).step_by(self.cluster.size() as usize).collect();

@@ -14,7 +14,7 @@ pub use cluster::Mpi;
 pub use cluster::{Alone, Cluster};
 pub use parts::{Merged, merge, replay};
 use pause::{Progression, Saved};
-use quadriga_common::{OutputFile, Progress};
+use quadriga_common::{Progress, check_not_an_input};
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, Partitioning, Reporter, Rng};
@@ -120,8 +120,7 @@ impl<'a> Study<'a> {
             (whole, model) = (Some(model.fingerprint()), model.part(partition, cut)?);
         }
         let resumed = saved.map(|saved| saved.open(&config, &model, algorithm)).transpose()?;
-        let mut study =
-            Self { config, request, cluster, say, model, whole, algorithm, runs, resumed, started };
+        let study = Self { config, request, cluster, say, model, whole, algorithm, runs, resumed, started };
         study.check()?;
         Ok(study)
     }
@@ -156,6 +155,11 @@ impl<'a> Study<'a> {
             }
             (false, _) => self.run_many(engine, progress)?,
         };
+        if self.request.timeline && report.timeline.is_none() {
+            (self.say)(
+                "there is no timeline: it needs a single run that has asked for it from its start, and of Independent an unbroken one",
+            );
+        }
         if self.config.reporters.iter().any(|reporter| matches!(reporter, Reporter::Execution {})) {
             (self.say)(&format!(
                 "Loading took {:.3?}, and simulating and reporting {:.3?}.",
@@ -178,11 +182,15 @@ impl<'a> Study<'a> {
         self.config.reporters.need_events() || self.config.log.is_some()
     }
 
-    fn check(&mut self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         let (config, ranks) = (&self.config, self.cluster.size());
-        let job = Job::new(&self.model, &self.options(Keep::Richness), false)?;
-        let alike = |a: &Parameters, b: &Parameters| (a.speciation, a.sigma) == (b.speciation, b.sigma);
-        self.runs.chunk_by(alike).try_for_each(|point| job.run(&point[0]).map(drop))?;
+        for point in self.runs.chunk_by(|a, b| (a.speciation, a.sigma) == (b.speciation, b.sigma)) {
+            let job = Job::new(&self.model, &self.options(Keep::Richness), &point[0])?;
+            let run = job.run(&point[0])?;
+            if config.pause.is_none() {
+                job.check_ends(&run)?;
+            }
+        }
 
         let of_one_run = [
             ("reporters", config.reporters.need_events() || config.reporters.need_table()),
@@ -233,14 +241,25 @@ impl<'a> Study<'a> {
         }
         if let Some(pause) = &config.pause {
             crate::error::Range::NonNegative.check("pause.before", pause.before)?;
-            OutputFile::check(&pause.config)?;
         }
-        self.part_file().map_or(Ok(()), |path| OutputFile::check(&path))?;
-        let mut taken: Vec<PathBuf> = self.config.inputs().map(|path| path.clone()).collect();
-        taken.extend(
-            self.config.pause.iter().map(|pause| pause.config.clone()).chain(self.config.checkpoint.clone()),
+        self.check_outputs(&[])
+    }
+
+    /// Fails if a file of the study, or one of `others` that the caller will write, cannot be written or is another of its files.
+    pub fn check_outputs(&self, others: &[&Path]) -> Result<()> {
+        let config = &self.config;
+        let mut inputs = config.inputs();
+        // A resumed study may pause into the files that it came from, which it wrote itself.
+        inputs.extend(config.source.clone().filter(|_| config.checkpoint.is_none()));
+        check_not_an_input(&self.request.resume_file, &inputs)?;
+        let mut outputs: Vec<PathBuf> =
+            others.iter().map(|&path| path.to_owned()).chain(self.part_file()).collect();
+        outputs.extend(
+            config.pause.iter().flat_map(|pause| [pause.config.clone(), pause::checkpoint_of(&pause.config)]),
         );
-        self.config.reporters.check(taken.iter().map(|path| -> &Path { path }))
+        config.reporters.check(&outputs, &inputs)?;
+        let resumed_from = || config.source.iter().chain(&config.checkpoint);
+        Ok(config.reporters.clone().paths().try_for_each(|path| check_not_an_input(path, resumed_from()))?)
     }
 
     fn part_file(&self) -> Option<PathBuf> {

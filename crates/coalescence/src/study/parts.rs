@@ -43,21 +43,21 @@ pub struct Merged {
     pub counts: Option<Counts>,
 }
 
-/// Joins all isolated parts of a run, given as their files or as the folders of their event logs, and reports on the whole.
+/// Joins all isolated parts of a run, given as their files, and reports on the whole.
 pub fn merge(paths: &[PathBuf], reporters: &Reporters, say: Say, progress: Progress) -> Result<Merged> {
-    if paths.iter().all(|path| path.is_dir()) {
-        let patterns: Vec<_> = paths.iter().map(|folder| LogReader::everything_in(folder)).collect();
-        return replay_logs(LogReader::matching(&patterns)?, ReplayMode::Strict, reporters, say, progress);
+    if paths.is_empty() {
+        return Err(Error::invalid("parts", "there are none"));
     }
     if reporters.need_events() {
         return Err(Error::invalid(
             "reporters",
-            "a part holds no events: merge the folders of the event logs instead",
+            "a part holds no events: replay the parts' event logs instead",
         ));
     }
-    reporters.check(paths.iter().map(PathBuf::as_path))?;
+    reporters.check(&[], paths)?;
     let mut parts: Vec<Part> = vec![];
     for path in paths {
+        progress.report("parts", parts.len() as u64, paths.len() as u64)?;
         let part: Part = stored::load(path, KIND)?;
         let fault = if !part.table.is_sound() || part.partition.rank >= part.partition.size {
             "it is damaged".to_owned()
@@ -86,33 +86,32 @@ pub fn merge(paths: &[PathBuf], reporters: &Reporters, say: Say, progress: Progr
 
 /// Reports the distinct events of logs, ours or rustcoalescence's, as if they came from one run.
 pub fn replay(config: &Replay, say: Say, progress: Progress) -> Result<Merged> {
-    replay_logs(LogReader::matching(&config.log.segments)?, config.mode, &config.reporters, say, progress)
-}
-
-fn replay_logs(
-    reader: LogReader,
-    mode: ReplayMode,
-    reporters: &Reporters,
-    say: Say,
-    progress: Progress,
-) -> Result<Merged> {
+    let (reader, reporters) = (LogReader::matching(&config.log.segments)?, &config.reporters);
     let (has_speciations, has_dispersals) = reader.kinds();
     let lacks_dispersals = !has_dispersals && (reporters.need_dispersals() || reporters.need_table());
-    if let Some(kind) =
-        (!has_speciations).then_some("speciations").or(lacks_dispersals.then_some("dispersals"))
+    let kind = (!has_speciations).then_some("speciations").or(lacks_dispersals.then_some("dispersals"));
+    let unrecorded =
+        kind.map(|kind| format!("the log was recorded without {kind}, which the reporters need"));
+    for fault in
+        unrecorded.into_iter().chain(reader.gap().map(|path| format!("{} is left out", path.display())))
     {
-        let fault = format!("the log was recorded without {kind}, which the reporters need");
-        if mode == ReplayMode::Strict {
-            return Err(Error::invalid("reporters", fault));
+        if config.mode == ReplayMode::Strict {
+            return Err(Error::invalid("log", format!("{fault}; mode WarnOnly replays it all the same")));
         }
         say(&fault);
     }
-    reporters.check(std::iter::empty())?;
+    reporters.check(
+        &[],
+        &reader.paths().chain(config.source.as_deref()).map(Path::to_owned).collect::<Vec<_>>(),
+    )?;
     let mut streams = Streams::open(reporters, None, false, None, say)?;
     let mut builder = (has_dispersals || reporters.need_table()).then(TableBuilder::default);
     reader.replay(&mut Sieve::new(&mut Both(&mut streams, builder.as_mut())), progress)?;
     let (counts, table) = (streams.counts(), builder.map(TableBuilder::finish));
     streams.finish()?;
+    if let Some(left @ 1..) = table.as_ref().map(|table| table.founders().len() as u64 - table.richness()) {
+        say(&format!("{left} lineages do not end in these logs: the run paused, or segments are missing"));
+    }
     reporters.write_tables(table.as_ref())?;
     Ok(Merged {
         richness: counts.speciations,

@@ -25,6 +25,8 @@ pub(super) enum Progression {
 pub(super) struct Saved {
     /// The `sample` key that the study began with.
     sample: String,
+    /// The checksum of the `sample` key that was written beside the checkpoint.
+    written_sample: u32,
     identity: Identity,
     runs: Vec<Parameters>,
     progression: Progression,
@@ -68,7 +70,15 @@ impl Saved {
                 "it holds the seeds, replicates and sweeps of its study, so give none when resuming",
             ));
         }
+        if config.sample.checksum()? != self.written_sample {
+            return Err(Error::invalid(
+                KIND,
+                "the sample has been changed since it was made; to go on from that sample alone, remove this key",
+            ));
+        }
+        let folder = config.checkpoint.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
         config.sample = config::parse(&self.sample)?;
+        config.sample.mask.iter_mut().for_each(|mask| *mask = folder.join(&*mask));
         Ok(self.runs.clone())
     }
 
@@ -85,6 +95,11 @@ impl Saved {
     }
 }
 
+/// The checkpoint that goes with a configuration that resumes.
+pub(super) fn checkpoint_of(config: &Path) -> PathBuf {
+    config.with_added_extension(KIND)
+}
+
 impl Study<'_> {
     /// Saves the study. With `left`, it has reached its pause, and the configuration also lists those lineages.
     pub(super) fn save(&self, progression: Progression, left: Option<Vec<Lineage>>) -> Result<PathBuf> {
@@ -96,13 +111,17 @@ impl Study<'_> {
             }
             _ => &self.request.resume_file,
         };
-        let (sample, identity) = (
-            config::print(&self.config.sample.anchored())?,
-            Identity::new(&self.config, &self.model, self.algorithm)?,
-        );
-        let checkpoint = config.checkpoint.insert(path.with_added_extension(KIND));
-        stored::save(checkpoint, KIND, &Saved { sample, identity, runs: self.runs.clone(), progression })?;
-        let text = config.print(path.parent().unwrap_or(Path::new("")))?;
+        let (folder, mut first) = (path.parent().unwrap_or(Path::new("")), self.config.sample.clone());
+        first.mask.iter_mut().try_for_each(|mask| config::make_relative(mask, folder))?;
+        let saved = Saved {
+            sample: config::print(&first)?,
+            written_sample: config.sample.checksum()?,
+            identity: Identity::new(&self.config, &self.model, self.algorithm)?,
+            runs: self.runs.clone(),
+            progression,
+        };
+        stored::save(config.checkpoint.insert(checkpoint_of(path)), KIND, &saved)?;
+        let text = config.print(folder)?;
         write_file(path, |file| writeln!(file, "{text}"))?;
         Ok(path.clone())
     }

@@ -45,7 +45,7 @@ impl Study<'_> {
         let mut timeline = (self.request.timeline && !is_auto && resume.is_none())
             .then(|| Timeline::new(self.model.individuals()));
 
-        engine.require_room(&Job::new(&self.model, &self.options(keep), config.protracted.is_some())?)?;
+        engine.require_room(&Job::new(&self.model, &self.options(keep), &self.runs[0])?)?;
         let log = self.log_of(config.algorithm.isolated().map(|(partition, _)| partition.rank));
         let mut streams = Streams::open(
             &config.reporters,

@@ -150,6 +150,22 @@ fn geotiffs_of_any_type_load() {
     image.write_data(&[0, 3]).unwrap();
     assert_eq!(Raster::read(folder.path().join("white.tif")).unwrap().values(), [0.0, 3.0]);
 
+    let mut encoder = TiffEncoder::new(File::create(folder.path().join("sparse.tif")).unwrap()).unwrap();
+    let mut directory = encoder.image_directory().unwrap();
+    let offset = directory.write_data(&[5u8, 6][..]).unwrap() as u32;
+    let shorts = [
+        (Tag::ImageWidth, 2u16),
+        (Tag::ImageLength, 2),
+        (Tag::BitsPerSample, 8),
+        (Tag::RowsPerStrip, 1),
+        (Tag::PhotometricInterpretation, 3),
+    ];
+    shorts.into_iter().for_each(|(tag, value)| directory.write_tag(tag, value).unwrap());
+    directory.write_tag(Tag::StripOffsets, &[0, offset][..]).unwrap();
+    directory.write_tag(Tag::StripByteCounts, &[0u32, 2][..]).unwrap();
+    directory.finish().unwrap();
+    assert_eq!(Raster::read(folder.path().join("sparse.tif")).unwrap().values(), [0.0, 0.0, 5.0, 6.0]);
+
     let whole = std::fs::read(&path).unwrap();
     for bytes in [&whole[..0], &whole[..5], &whole[..whole.len() / 2], b"x,y\n1,2\n3,4\n"] {
         std::fs::write(&path, bytes).unwrap();

@@ -299,6 +299,65 @@ fn jumps_from_isolated_cells_keep_their_law() {
     );
 }
 
+/// Every way of skipping self-dispersals, with and without bounds on speciation, in richness and in the time of the end.
+#[test]
+fn skipping_keeps_the_law() {
+    let density = raster(4, 3, |x, y| f64::from((1 + x + 2 * y) % 4 * 3));
+    let narrow = Scenario::Raster {
+        density,
+        deme: 1.0,
+        dispersal: Kernel::Normal { sigma: 0.18 },
+        edges: Edges::Closed,
+    };
+    let plane = model("AlmostInfinite(sample: Circle(radius: 4), dispersal: Normal(sigma: 0.25))", 1.0);
+    let bounds = Some(Protracted { min_speciation_gen: 12.0, max_speciation_gen: Some(20.0) });
+    let narrow = Model::new(narrow, &Sampling::ALL).unwrap();
+    for (at, (model, protracted, runs)) in
+        [(&narrow, None, 4000), (&narrow, bounds, 4000), (&plane, bounds, 2000)].into_iter().enumerate()
+    {
+        let [auto, independent] = BOTH.map(|algorithm| {
+            summaries(
+                &Device::Cpu,
+                model,
+                Parameters { protracted, ..Parameters::new(0.1, 1) },
+                algorithm,
+                runs,
+            )
+        });
+        let estimate = |runs: &[Summary], of: fn(&Summary) -> u64| Estimate::of(runs.iter().map(of));
+        estimate(&auto, |run| run.richness).assert_is(estimate(&independent, |run| run.richness), at);
+        let [found, expected] =
+            [auto, independent].map(|runs| estimate(&runs, |run| (run.last_time * 1e3) as u64));
+        assert!(
+            (found.0 - expected.0).abs() < 4.0 * found.1.hypot(expected.1),
+            "{at}: {found:?} is not {expected:?}"
+        );
+    }
+}
+
+#[test]
+fn the_last_lineage_ends_when_it_should() {
+    let secluded = model(
+        "SpatiallyImplicit(local_area: (2, 2), local_deme: 1, meta_area: (2, 2), meta_deme: 1, migration: 1e-6)",
+        1.0,
+    );
+    let end = |model: &Model, nu, algorithm| {
+        Estimate::of(
+            summaries(&Device::Cpu, model, Parameters::new(nu, 1), algorithm, 200)
+                .iter()
+                .map(|run| run.last_time as u64),
+        )
+    };
+    let found = end(&secluded, 0.1, Algorithm::Auto);
+    assert!((found.0 - 2e6).abs() < 4.0 * found.1, "{found:?}");
+
+    let turnover = Turnover::Map(raster(3, 1, |x, _| if x == 0 { 30.0 } else { 1.0 }));
+    let uneven = Model::new(ring(3, 1, 1.0, turnover), &Sampling::ALL).unwrap();
+    let [found, expected] = [Algorithm::Auto, Algorithm::Independent { delta_t: 0.3 }]
+        .map(|algorithm| end(&uneven, 1e-3, algorithm));
+    assert!((found.0 - expected.0).abs() < 4.0 * found.1.hypot(expected.1), "{found:?} is not {expected:?}");
+}
+
 #[test]
 fn the_last_lineage_is_not_waited_for() {
     for model in [assorted(0, 4), assorted(8, 2), assorted(9, 3)] {

@@ -50,6 +50,14 @@ fn a_gpu_gives_the_cpus_species(gpu: &Gpu) {
         .unwrap();
 }
 
+fn bounded_speciation_with_skipping_gives_the_cpus_times(gpu: &Gpu) {
+    let protracted = Some(Protracted { min_speciation_gen: 3e3, max_speciation_gen: Some(9e3) });
+    let (model, parameters) = (assorted(3, 10), Parameters { protracted, ..Parameters::new(1e-4, 1) });
+    let options = Options { algorithm: Algorithm::Auto, keep: Keep::Genealogy };
+    let found = Engine::new(&Device::Gpu(gpu.clone())).unwrap().run(&model, &parameters, &options).unwrap();
+    assert_same(&found, &on_cpu(&model, &parameters, &options), Algorithm::Auto);
+}
+
 /// Long enough for chunked windows and for the last lineage to retire.
 fn small_runs_reach_every_kernel(gpu: &Gpu) {
     let mut engine = Engine::new(&Device::Gpu(gpu.clone())).unwrap();
@@ -150,6 +158,7 @@ quadriga_device::test_on_gpus!(
     small_runs_reach_every_kernel,
     events_do_not_depend_on_the_device,
     a_list_that_defeats_the_hash_still_runs,
+    bounded_speciation_with_skipping_gives_the_cpus_times,
     a_sample_too_large_says_what_it_needs
 );
 
@@ -228,7 +237,27 @@ fn a_resumed_run_is_the_unbroken_one(device: &Device) {
     }
 }
 
-quadriga_device::test_on_devices!(a_batch_gives_what_its_runs_give_alone, a_resumed_run_is_the_unbroken_one);
+fn the_last_lineage_waits_at_a_pause(device: &Device) {
+    let (model, parameters, options) = (assorted(0, 3), Parameters::new(1e-8, 1), Options::default());
+    let mut engine = Engine::new(device).unwrap();
+    let paused = engine
+        .run_with(&model, &parameters, &options, Control { pause_before: Some(1e5), ..Control::default() })
+        .unwrap();
+    assert_eq!((paused.summary.lineages_left, paused.summary.last_time), (1, 1e5));
+    let resumed = engine.run_with(
+        &model,
+        &parameters,
+        &options,
+        Control { resume: paused.checkpoint, ..Control::default() },
+    );
+    assert_eq!(resumed.unwrap(), on_cpu(&model, &parameters, &options));
+}
+
+quadriga_device::test_on_devices!(
+    the_last_lineage_waits_at_a_pause,
+    a_batch_gives_what_its_runs_give_alone,
+    a_resumed_run_is_the_unbroken_one
+);
 
 #[test]
 fn threads_change_nothing() {

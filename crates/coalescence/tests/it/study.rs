@@ -123,6 +123,25 @@ fn cancelled_replicates_go_on_where_they_were() {
 }
 
 #[test]
+fn runs_that_finished_without_labels_are_repeated_for_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, cancel) =
+        (
+            folder.path(),
+            |update: Update| {
+                if update.done > 600 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            },
+        );
+    let (config, request) = (
+        config(folder, &["speciation_rates: [0.1]"]),
+        Request { replicates: 5, labelled: 0, ..labelled(folder) },
+    );
+    let cancelled = run_on(&Alone, config, request, Progress::new(&cancel)).unwrap();
+    assert!(!cancelled.runs.is_empty());
+    assert!(resume(folder, cancelled).unwrap().runs.iter().all(|run| run.species.len() == 253));
+}
+
+#[test]
 fn isolated_parts_merge_into_the_whole() {
     for cut in ["IsolatedIndividuals", "IsolatedLandscape"] {
         let folder = tempfile::tempdir().unwrap();

@@ -93,7 +93,7 @@ fn lay_stays<const FAMILY: u32>(setting: &Setting, sweep: &Sweep) {
     }
     let is_due = at as usize == grid::thread()
         && lineage.time < sweep.window.end
-        && !sweep.retires(index, lineage.run);
+        && !(sweep.retires(index, lineage.run) && rates.lone_gap > 0.0);
     let mut left = match (is_due, chunk + 1 == sweep.chunks) {
         (false, _) => 0,
         (true, false) => sweep.chunk_steps,
@@ -252,7 +252,10 @@ fn fate(sweep: &Sweep, setting: &Setting, lineage: &Lineage, record: &Record) ->
     } else if record.speciation != Stamp::NEVER {
         (lineage.id, sweep.window.ending(lineage, record.speciation, 0))
     } else {
-        (lineage.id, setting.rates.load(lineage.run as usize).retire(lineage, sweep.window.start))
+        (
+            lineage.id,
+            setting.rates.load(lineage.run as usize).retire(&setting.world, lineage, sweep.window.start),
+        )
     }
 }
 

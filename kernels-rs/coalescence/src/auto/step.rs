@@ -1,12 +1,12 @@
 //! The free walk of a lineage.
 
 use simt::math::{fma, mul_hi_u64, round_to_i32, sqrt, trunc_to_u32};
-use simt::rng::{direction, exponential, philox, uniform_f64};
+use simt::rng::{direction, exponential, philox, uniform};
 
 use super::meeting::{Stamp, Stay, Window};
 use crate::NONE;
 use crate::lineage::{Ending, Lineage, Rates};
-use crate::world::{Pool, Shape, Source, Tables, World};
+use crate::world::{MIXED, Pool, Shape, Source, Tables, World};
 
 /// The mean time between a lineage's events, at the greatest turnover, is 2 to this many ticks.
 pub const TICK_BITS: u32 = 24;
@@ -165,7 +165,12 @@ impl<T: Tables, const FAMILY: u32> Walk<'_, T, FAMILY> {
             }
             None => draw.ticks(),
         };
-        let (due, steps) = (lineage.time + gap, (lineage.step - first_step) as u32);
+        let (mut due, steps) = (lineage.time + gap, (lineage.step - first_step) as u32);
+        if due > self.rates.latest && self.rates.simulated < 1.0 {
+            // From then on the skipped events are speciations too, so the wait is that much shorter.
+            let forced = self.rates.latest.max(lineage.time);
+            due = forced + 1 + ((due - forced - 1) as f32 * self.rates.simulated) as u64;
+        }
         let from = Stamp::new(lineage.time.saturating_sub(window.start), steps);
         let stay = Stay {
             place: lineage.place,
@@ -192,6 +197,9 @@ impl<T: Tables, const FAMILY: u32> Walk<'_, T, FAMILY> {
     /// Where step `step` of lineage `id` leads from `place`.
     #[inline(always)]
     pub fn disperse(&self, place: u64, id: u32, step: u64, draw: &Draw) -> Option<u64> {
+        if FAMILY != MIXED && draw.speciation < self.rates.idle {
+            return Some(place);
+        }
         self.world.disperse::<FAMILY, _>(
             self.tables,
             self.rates,
@@ -213,14 +221,17 @@ impl<T: Tables, const FAMILY: u32> Walk<'_, T, FAMILY> {
 impl Rates {
     /// The speciation of a lineage that has nobody left to meet at time `now`, drawn in one go.
     #[inline(always)]
-    pub fn retire(&self, lineage: &Lineage, now: u64) -> Ending {
+    pub fn retire(&self, world: &World, lineage: &Lineage, now: u64) -> Ending {
         let [wait, forced, low, high] = block(self.key, lineage.id, lineage.step, RETIREMENT_BLOCK);
-        let ticks = |gaps: f64| (gaps * f64::from(TICKS)) as u64;
-        let by_chance =
-            now.max(self.earliest).saturating_add(ticks(f64::from(exponential(wait)) / self.chance));
-        let time = by_chance.min(now.max(self.latest).saturating_add(ticks(exponential(forced).into())));
-        let dispersals =
-            (time - now) as f64 / f64::from(TICKS) * (1.0 - self.chance) + uniform_f64(join(low, high));
+        let after = |time: u64, word: u32, gaps: f64| {
+            time.saturating_add((f64::from(exponential(word) * TICKS) * gaps * self.lone_gap) as u64)
+        };
+        let arrival =
+            if lineage.place < world.local.slots() { after(now, low, 1.0 / world.migration) } else { now };
+        let by_chance = after(arrival.max(self.earliest), wait, 1.0 / self.chance);
+        let time = by_chance.min(after(arrival.max(self.latest), forced, self.simulated.into()));
+        let dispersals = (time - now) as f64 / (f64::from(TICKS) * self.lone_gap) * (1.0 - self.chance)
+            + f64::from(uniform(high));
         Ending { time, own: lineage.step + dispersals as u64 + 1, parent: 0 }
     }
 }

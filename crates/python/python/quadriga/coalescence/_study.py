@@ -123,5 +123,5 @@ def replay(config: Path, *, progress: Progress = False) -> Merged:
 
 
 def merge(parts: Iterable[Path], *, reporters: str = "[]", progress: Progress = False) -> Merged:
-    """Joins all isolated parts of a run, given as their files or their folders of logs. ``reporters`` is RON."""
+    """Joins all isolated parts of a run, given as their files. ``reporters`` is RON."""
     return Merged._of(_native.coalescence_merge(list(parts), reporters, progress))
