@@ -6,11 +6,12 @@ use quadriga_sbs::*;
 
 use crate::oracle::{self, Map};
 use crate::support::*;
-use crate::update::KERNELS;
+use crate::update::{CROWDS, KERNELS};
 
 test_on_devices!(
     any_layer_matches_the_model,
     every_kernel_uses_the_samplers_spikes_on_small_cases,
+    dense_blocks_reuse_their_tables,
     pooling_matches_the_model,
     scores_do_not_depend_on_the_batch,
 );
@@ -139,6 +140,16 @@ fn every_kernel_uses_the_samplers_spikes_on_small_cases(device: &Device) {
     let whole_layer = Dynamics::Spiking(Spiking { whole_layer: true, cooldown, ..Spiking::new(600) });
     for dynamics in [whole_layer, Dynamics::Nnmf { rounds: 2, epsilon: 0.5 }] {
         check(Layer { dynamics, ..Layer::spiking(2, 5, 2, 0) }, 3);
+    }
+}
+
+fn dense_blocks_reuse_their_tables(device: &Device) {
+    let mut engine = Engine::new(&narrowed(device)).unwrap();
+    for (neurons, populations) in CROWDS {
+        let (layer, shape) = (Layer::spiking(2, neurons, 2, 21), [1, 2, 2, populations + 1]);
+        let (input, weights) =
+            (Random::new(1).sparse(shape.iter().product()), layer.random_weights([0.0, 1.0], 1, 0));
+        checked_forward(&mut engine, &layer, &input, shape, &weights.unwrap());
     }
 }
 

@@ -10,6 +10,7 @@ use crate::support::*;
 test_on_devices!(
     any_update_matches_the_model,
     every_kernel_matches_the_model_on_small_cases,
+    dense_blocks_go_round_twice,
     a_train_may_be_split_anywhere,
     nothing_in_gives_h_init,
     maps_may_be_long,
@@ -138,11 +139,11 @@ fn any_update_matches_the_model(device: &Device) {
     for_all(48, cases(), |case| case.arrays().check(&mut engine));
 }
 
-/// A size for each kernel, with populations enough for the dense ones to go round twice.
+/// A size for each kernel: neurons and populations. They are few enough for a sanitizer.
 pub const KERNELS: [(usize, usize); 13] = [
-    (10, 700),
-    (32, 101),
-    (33, 330),
+    (10, 65),
+    (32, 97),
+    (33, 65),
     (7, 5),
     (64, 3),
     (96, 5),
@@ -169,6 +170,18 @@ fn every_kernel_matches_the_model_on_small_cases(device: &Device) {
         Case { forgetting: 0.0, ..Case::plain(3000, neurons, [5, 40, 1, 1]) }.arrays().check(&mut engine);
     }
     Case { kind: 2, ..Case::plain(40_000, 20, [100, 9, 1, 1]) }.arrays().check(&mut engine);
+}
+
+/// Neurons, and more populations than a dense block has teams.
+pub const CROWDS: [(usize, usize); 2] = [(10, 700), (33, 330)];
+
+fn dense_blocks_go_round_twice(device: &Device) {
+    let mut engine = Engine::new(&narrowed(device)).unwrap();
+    for (neurons, populations) in CROWDS {
+        Case { forgetting: 0.0, ..Case::plain(9, neurons, [1, 37, 1, populations]) }
+            .arrays()
+            .check(&mut engine);
+    }
 }
 
 /// With rows in the band where the scale decides whether a spike counts, and trains that end early.
