@@ -163,7 +163,8 @@ class _TorchGpu(_Gpu):
     def __init__(self, device: Any) -> None:
         self.library, self._device = sys.modules["torch"], device
         self.device = f"cuda:{self._device.index}"
-        self.stream = self.library.cuda.current_stream(self._device.index).cuda_stream
+        # Triton and Inductor make this call too: `cuda.current_stream` takes as long as a small kernel.
+        self.stream = self.library._C._cuda_getCurrentRawStream(device.index)
 
     def _adopt(self, array: Array) -> Array | None:
         if isinstance(array, self.library.Tensor):
