@@ -71,8 +71,13 @@ def test_the_diode_gives_the_system_temperature(device: str) -> None:
     spectra = spectrometer.run(digitiser.block(0), 64, 1 << 16, header=digitiser.header, device=device)
     assert spectra.system_temperature(4.0) == pytest.approx([40], rel=0.05)
     assert spectra.system_temperature(4.0, by_channel=True).shape == (1, 33)
-    off, on = spectra.records.quantised(16, 1)[0, 0, :, 1:-1].mean(axis=1)
-    assert abs(off) < 2 < 10 < on
+
+
+def test_quantised_powers_are_those_of_an_eight_bit_file(tmp_path: Path) -> None:
+    options = {"header": DIGITISER.header, "output": tmp_path / "out.dada", "levels": (16, 10), "keep_records": True}
+    quantised = spectrometer.run(DIGITISER.block(0), 64, 1024, **options).records.quantised(16, 10)
+    assert len(np.unique(quantised)) > 20
+    assert all(spectrum.tobytes() in (tmp_path / "out.dada").read_bytes() for spectrum in quantised.reshape(-1, 33))
 
 
 @pytest.fixture
