@@ -80,6 +80,7 @@ pub(crate) struct Planner {
     config: Config,
     /// Samples in a unit: a whole number of frames.
     unit: u32,
+    heap_samples: u32,
     stretches: Vec<Stretch>,
     any_saturated: bool,
     /// The first time of the block that is not planned yet.
@@ -91,7 +92,16 @@ pub(crate) struct Planner {
 impl Planner {
     pub fn new(config: Config, unit: usize) -> Self {
         let (stretches, open, totals) = Default::default();
-        Self { config, unit: unit as u32, stretches, any_saturated: false, time: 0, open, totals }
+        Self {
+            config,
+            unit: unit as u32,
+            heap_samples: config.packing().turn,
+            stretches,
+            any_saturated: false,
+            time: 0,
+            open,
+            totals,
+        }
     }
 
     /// The time from one transform of a run to the next.
@@ -108,7 +118,7 @@ impl Planner {
     pub fn begin(&mut self, states: &[u8], samples: usize) -> [u64; 2] {
         self.stretches.clear();
         (self.time, self.any_saturated) = (0, false);
-        let heap_samples = self.config.packing().turn;
+        let heap_samples = self.heap_samples;
         let mut heaps = [0; 3];
         let mut end = 0;
         let mut add = |counts: [usize; 3]| {
@@ -194,7 +204,7 @@ impl Planner {
     }
 
     fn count_saturated(&mut self, states: &[u8], window: &Range<u32>) {
-        let heap = |time: u32| time.div_ceil(self.config.packing().turn) as usize;
+        let heap = |time: u32| time.div_ceil(self.heap_samples) as usize;
         let states = &states[heap(window.start)..heap(window.end)];
         for gate in 0..2 {
             let count = count(states, GATE | SATURATED, gate | SATURATED) as u64;
@@ -234,7 +244,7 @@ impl Planner {
                 pairing.add(whole_from..whole_to, false);
                 pairing.add(whole_to..end.div_ceil(unit), true);
             } else if stretch.states & 1 << gate != 0 {
-                let kept = kept(states, self.config.packing().turn, gate, start..end);
+                let kept = kept(states, self.heap_samples, gate, start..end);
                 self.open.samples[usize::from(gate)] += u64::from(kept);
                 if kept > 0 {
                     pairing.add(start / unit..end.div_ceil(unit), true);
@@ -366,6 +376,7 @@ impl<'a> Portions<'a> {
     }
 
     /// Appends the runs of the next `most` transforms, or of all that are left, and counts them.
+    #[inline]
     pub fn take(&mut self, most: u32, runs: &mut Vec<Run>) -> u32 {
         let taken = most.min(self.left);
         let mut wanted = taken;

@@ -1,15 +1,20 @@
 //! Running a whole stream through a spectrometer.
 
+use std::ops::DerefMut;
 use std::time::{Duration, Instant};
 
 use quadriga_common::Progress;
+use quadriga_device::Device;
 
 use crate::error::Result;
 use crate::input::{LiveRing, Recording};
 use crate::output::Output;
 use crate::plan::Totals;
 use crate::ring::{End, Next};
-use crate::stream::{Sink, Spectrometer};
+use crate::stream::{Sink, Spectrometer, read_fully};
+
+/// Bytes of small blocks that are read at a time.
+const AHEAD_BYTES: usize = 64 << 20;
 
 /// How a stream ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +59,43 @@ impl Pipeline<'_, '_> {
         Ok(done)
     }
 
+    /// Takes in a file of about `total` bytes whose blocks are too small to share among threads, so
+    /// they read many while the ones before are at work. Gives the length of the last read.
+    fn read_ahead(
+        &mut self,
+        recording: &mut Recording,
+        total: u64,
+        mut report: impl FnMut(usize) -> Result<()>,
+    ) -> Result<usize> {
+        let config = *self.spectrometer.config();
+        let block = config.block_bytes();
+        let bytes = (AHEAD_BYTES / block).min(total as usize / block + 1) * block;
+        let buffer = || -> Result<Box<dyn DerefMut<Target = [u8]> + Send>> {
+            Ok(match self.spectrometer.device() {
+                Device::Cpu => Box::new(vec![0; bytes]),
+                Device::Gpu(gpu) => Box::new(gpu.pinned(bytes)?),
+            })
+        };
+        let (mut current, mut next) = (buffer()?, buffer()?);
+        let mut len = read_fully(recording, &mut current)?;
+        loop {
+            let mut read = Ok(0);
+            rayon::in_place_scope(|scope| {
+                if len == bytes {
+                    scope.spawn(|_| read = read_fully(recording, &mut next));
+                }
+                current[..config.usable_bytes(len)].chunks(block).try_for_each(|block| {
+                    self.step(|spectrometer, sink| spectrometer.push_pinned(block, sink))?;
+                    report(block.len())
+                })
+            })?;
+            if len < bytes {
+                return Ok(len);
+            }
+            (len, current, next) = (read?, next, current);
+        }
+    }
+
     /// Runs `stream` and ends the last record. If it fails, the records that were finished are kept.
     fn run<T>(mut self, stream: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         match stream(&mut self) {
@@ -77,20 +119,28 @@ pub fn run_recording(
     outputs: &mut [&mut dyn Output],
     progress: Progress<'_>,
 ) -> Result<Ending> {
-    let (config, total, start) =
-        (*spectrometer.config(), recording.data_bytes().unwrap_or(0), Instant::now());
+    let (config, total, start) = (*spectrometer.config(), recording.data_bytes(), Instant::now());
+    let mut done = 0;
+    let mut report = |len: usize| {
+        done += len as u64;
+        Ok(progress.report("spectra", done, total.unwrap_or(0))?)
+    };
     let leftover_bytes = Pipeline { spectrometer, outputs, can_write: true }.run(|pipeline| {
-        let mut done = 0;
-        loop {
-            let len = pipeline.step(|spectrometer, sink| spectrometer.push_from(recording, sink))?;
-            done += len as u64;
-            progress.report("spectra", done, total)?;
-            if pipeline.spectrometer.totals().samples == 0 {
-                return Err(recording.too_short(&config, len));
+        let last = match total {
+            Some(total) if config.block_bytes() <= AHEAD_BYTES / 2 => {
+                pipeline.read_ahead(recording, total, &mut report)?
             }
-            if len < config.block_bytes() {
-                return Ok(len - config.usable_bytes(len));
-            }
+            _ => loop {
+                let len = pipeline.step(|spectrometer, sink| spectrometer.push_from(recording, sink))?;
+                report(len)?;
+                if len < config.block_bytes() {
+                    break len;
+                }
+            },
+        };
+        match pipeline.spectrometer.totals().samples {
+            0 => Err(recording.too_short(&config, last)),
+            _ => Ok(last - config.usable_bytes(last)),
         }
     })?;
     Ok(Ending { end: End::Finished, leftover_bytes, busy: start.elapsed() })

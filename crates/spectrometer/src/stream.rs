@@ -165,7 +165,7 @@ impl Spectrometer {
         let (block, wanted) =
             (self.config.block_bytes(), self.records_from(bytes.len()) * self.config.record_len());
         let cuda = self.backend.resident(bytes, &records, wanted)?;
-        let mut counts = Vec::new();
+        let mut counts = Vec::with_capacity(wanted / self.config.record_len());
         let queued = (0..bytes.len()).step_by(block).try_for_each(|start| {
             let block = bytes.slice(start..bytes.len().min(start + block));
             cuda.push_resident(block, &mut self.planner, &mut records, &mut counts)

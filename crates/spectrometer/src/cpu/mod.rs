@@ -25,8 +25,8 @@ use crate::stream::Sink;
 /// Values in the records of one batch, unless a single record has more.
 const BATCH_VALUES: usize = 1 << 22;
 
-/// Samples in a task, unless that is fewer than four transforms.
-const TASK_SAMPLES: u32 = 1 << 20;
+/// Samples in a task, which is about a 64th of a block and at least four transforms.
+const TASK_SAMPLES: std::ops::Range<usize> = 1 << 16..1 << 20;
 /// Samples in one transform from each of a spectrum's tasks. It bounds the memory of long transforms.
 const SAMPLES_AT_ONCE: u32 = 1 << 24;
 
@@ -42,7 +42,8 @@ impl Transforms {
     /// Cuts a spectrum's transforms into tasks. Neither they nor the order of their sum depend on the
     /// number of threads, so nor does the result.
     fn integrate(&self, block: &Block<'_>, mut portions: Portions<'_>, advance: u32) -> Integral {
-        let fewest = (TASK_SAMPLES / advance).max(4);
+        let samples = (block.bytes.len() / 64).clamp(TASK_SAMPLES.start, TASK_SAMPLES.end) as u32;
+        let fewest = (samples / advance).max(4);
         let each = fewest.max(portions.left.div_ceil((SAMPLES_AT_ONCE / advance).max(1)));
         let mut tasks = Vec::new();
         while portions.left > 0 {

@@ -44,6 +44,22 @@ pub(super) struct Schedule {
     pub in_memory: u32,
     runs: Vec<Run>,
     first_runs: Vec<u32>,
+    spectra: Vec<Spectrum>,
+}
+
+/// Each worker gets the same number of consecutive transforms, give or take one.
+struct Shares {
+    each: u32,
+    /// The first workers, which get one more.
+    with_more: u32,
+    /// What the latest worker has yet to get.
+    left: u32,
+}
+
+impl Shares {
+    fn new(transforms: u32, workers: u32) -> Self {
+        Self { each: transforms / workers, with_more: transforms % workers, left: 0 }
+    }
 }
 
 /// What a schedule depends on besides its batch.
@@ -75,30 +91,36 @@ impl Schedule {
                 run.flags |= Run::IRREGULAR;
             }
         }
-        let mut spectra = Vec::new();
-        let mut portions = Vec::new();
+        let mut spectra = std::mem::take(&mut self.spectra);
+        spectra.clear();
+        let powers = terms.config.powers() as u32;
+        let total = powers * batch.runs.iter().map(|run| run.count).sum::<u32>();
+        let mut shares = Shares::new(total, terms.shape.workers);
         for (record, segment) in (0..).zip(&batch.segments) {
-            for polarisation in 0..terms.config.powers() {
+            for polarisation in 0..powers {
                 for (gate, work) in (0..).zip(&segment.gates) {
-                    portions.push(Portions::new(&batch.runs[work.runs.clone()], polarisation, terms.advance));
+                    let (runs, first_slot) = (&batch.runs[work.runs.clone()], self.slots);
+                    let portions = Portions::new(runs, polarisation as usize, terms.advance);
+                    if terms.shape.memory_passes.is_empty() {
+                        self.deal(portions, &mut shares);
+                    } else {
+                        self.through_memory(portions, terms);
+                    }
                     spectra.push(Spectrum {
+                        first_slot,
+                        slots: self.slots - first_slot,
                         absent: work.absent,
                         record,
                         gate,
-                        polarisation: polarisation as u32,
+                        polarisation,
                         continued: segment.continued.into(),
                         complete: segment.finished.is_some().into(),
-                        ..Spectrum::default()
                     });
                 }
             }
         }
-        if terms.shape.memory_passes.is_empty() {
-            self.share_equally(&mut spectra, portions, terms.shape.workers);
-        } else {
-            for (spectrum, portions) in spectra.iter_mut().zip(portions) {
-                self.through_memory(spectrum, portions, terms);
-            }
+        if !self.runs.is_empty() {
+            self.finish();
         }
 
         let mut ranges = Vec::new();
@@ -114,39 +136,28 @@ impl Schedule {
             self.steps
                 .push(Step::Fold { spectra: append(&mut self.tables, spectra), count: spectra.len() as u32 });
         }
+        self.spectra = spectra;
     }
 
-    /// Gives each worker the same number of consecutive transforms.
-    fn share_equally(&mut self, spectra: &mut [Spectrum], portions: Vec<Portions<'_>>, workers: u32) {
-        let total: u32 = portions.iter().map(|portions| portions.left).sum();
-        if total == 0 {
-            return;
-        }
-        let workers = workers.min(total);
-        let (each, with_more) = (total / workers, total % workers);
-        let mut share = 0;
-        for (spectrum, mut portions) in spectra.iter_mut().zip(portions) {
-            spectrum.first_slot = self.slots;
-            while portions.left > 0 {
-                if share == 0 {
-                    share = each + u32::from(self.first_runs.len() < with_more as usize);
-                    self.first_runs.push(self.runs.len() as u32);
-                }
-                share -= portions.take(share.min(LONGEST_SUM), &mut self.runs);
-                let last = self.runs.last_mut().expect("a portion has a run");
-                (last.flags, last.slot) = (last.flags | Run::FLUSH, self.slots);
-                self.slots += 1;
+    /// Deals one spectrum's transforms to the workers whose turn it is.
+    fn deal(&mut self, mut portions: Portions<'_>, shares: &mut Shares) {
+        while portions.left > 0 {
+            if shares.left == 0 {
+                shares.left = shares.each + u32::from(self.first_runs.len() < shares.with_more as usize);
+                self.first_runs.push(self.runs.len() as u32);
             }
-            spectrum.slots = self.slots - spectrum.first_slot;
+            shares.left -= portions.take(shares.left.min(LONGEST_SUM), &mut self.runs);
+            let last = self.runs.last_mut().expect("a portion has a run");
+            (last.flags, last.slot) = (last.flags | Run::FLUSH, self.slots);
+            self.slots += 1;
         }
-        self.finish();
     }
 
     /// Takes as many transforms through device memory as there is room for, finishes them row by
     /// row, and repeats.
-    fn through_memory(&mut self, spectrum: &mut Spectrum, mut portions: Portions<'_>, terms: Terms<'_>) {
-        (spectrum.first_slot, spectrum.slots) = (self.slots, portions.left.min(1));
-        self.slots += spectrum.slots;
+    fn through_memory(&mut self, mut portions: Portions<'_>, terms: Terms<'_>) {
+        let slot = self.slots;
+        self.slots += portions.left.min(1);
         let rows = 1 << terms.shape.memory_passes.iter().sum::<u32>();
         let workers = terms.shape.workers.min(rows);
         let mut flags = Run::FLUSH;
@@ -158,13 +169,7 @@ impl Schedule {
             self.steps.push(Step::Columns { runs: append(&mut self.tables, &self.runs), transforms: count });
             self.in_memory = self.in_memory.max(count);
             self.runs.clear();
-            self.runs.extend((0..rows).map(|row| Run {
-                count,
-                flags,
-                slot: spectrum.first_slot,
-                row,
-                ..Run::default()
-            }));
+            self.runs.extend((0..rows).map(|row| Run { count, flags, slot, row, ..Run::default() }));
             self.first_runs.extend((0..workers).map(|worker| worker * rows / workers));
             self.finish();
             flags |= Run::ADD;

@@ -114,22 +114,18 @@ fn assert_as_cpu(gpu: &Gpu, config: &Config, bytes: &[u8]) {
 
 /// Less shared memory makes tiles smaller, so that short frames take the ways of long ones.
 fn lesser_cards_share_long_transforms(gpu: &Gpu) {
-    let card = |multiprocessors, shared: u32, l2_bytes, memory_bytes| {
-        let (shared_per_block, shared_per_multiprocessor) = (shared << 10, shared << 10);
+    let card = |multiprocessors, kilobytes: u32| {
+        let (shared_per_block, shared_per_multiprocessor) = (kilobytes << 10, kilobytes << 10);
         gpu.with_limits(Limits {
             multiprocessors,
             shared_per_block,
             shared_per_multiprocessor,
-            l2_bytes,
-            memory_bytes,
             ..*gpu.limits()
         })
     };
-    for (card, levels) in [
-        (card(3, 19, 1 << 20, 1 << 30), &[11, 12, 14, 17][..]),
-        (card(3, 39, 0, 1 << 30), &[12, 13, 16]),
-        (card(2, 96, 1 << 20, 1 << 30), &[14, 15]),
-    ] {
+    for (card, levels) in
+        [(card(3, 19), &[11, 12, 14, 17][..]), (card(3, 39), &[12, 13, 16]), (card(2, 96), &[14, 15, 16])]
+    {
         for &levels in levels {
             for variant in 0..if levels > 15 { 1 } else { 3 } {
                 let (config, bytes) = long_case(levels, variant);
@@ -143,9 +139,19 @@ fn lesser_cards_share_long_transforms(gpu: &Gpu) {
         };
         assert_as_cpu(&card, &complex, &noise(3 << 16, 1));
     }
-    // Room for fewer transforms than a record has.
+}
+
+/// Only on an emulator of its own: other tests' buffers would count against so low a limit.
+#[test]
+fn memory_may_hold_fewer_transforms_than_a_record_has() {
+    let limits = Limits {
+        shared_per_block: 20 << 10,
+        shared_per_multiprocessor: 20 << 10,
+        memory_bytes: 3 << 20,
+        ..Limits::EMULATED
+    };
     let config = config(8, 1, 1024, 1 << 14, 24);
-    assert_as_cpu(&card(2, 19, 0, 3 << 20), &config, &switching(&config, 1, 1 << 16, 2));
+    assert_as_cpu(&Gpu::emulated_with(limits, 3), &config, &switching(&config, 1, 1 << 16, 2));
 }
 
 test_on_gpus!(lesser_cards_share_long_transforms);

@@ -5,8 +5,10 @@ use std::ops::ControlFlow;
 use quadriga_common::Progress;
 use quadriga_device::{Device, Gpu, test_on_devices, test_on_gpus};
 use quadriga_spectrometer::input::Recording;
-use quadriga_spectrometer::output::{self, Description, Encoding};
-use quadriga_spectrometer::{Config, Detection, Error, Layout, Simulation, Spectrometer, run_recording};
+use quadriga_spectrometer::output::{self, Description, Encoding, Summary};
+use quadriga_spectrometer::{
+    Config, Detection, Error, Layout, Record, Simulation, Spectrometer, run_recording,
+};
 
 use crate::support::{LOST, assert_close, checked, config, gated, keep, noise, run};
 
@@ -85,6 +87,28 @@ fn resident_blocks_give_the_same_records_at_any_alignment(gpu: &Gpu) {
 }
 
 test_on_gpus!(resident_blocks_give_the_same_records_at_any_alignment);
+
+/// More than is read ahead at once, in blocks that do not divide that.
+#[test]
+fn a_long_file_of_small_blocks_gives_the_records_of_a_slice() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, simulation) =
+        (folder.path().join("in.dada"), Simulation { block_samples: 1 << 20, ..Simulation::default() });
+    let config = simulation.config(256, 100_000);
+    // Lost heaps take no time.
+    let bytes = gated(&config, 65, 6, |heap| if heap % 100 == 0 { heap as u64 / 100 % 2 } else { LOST });
+    std::fs::write(&path, [&simulation.header().to_bytes()[..], &bytes, &[0; 9]].concat()).unwrap();
+    let (mut recording, mut summaries) =
+        (Recording::open(&[path]).unwrap(), [(); 2].map(|()| Summary::new(&config)));
+    let mut spectrometer = Spectrometer::new(config, &Device::Cpu).unwrap();
+    let ending =
+        run_recording(&mut recording, &mut spectrometer, &mut [&mut summaries[0]], Progress::NONE).unwrap();
+    for (counts, spectra) in run(&config, &Device::Cpu, &bytes) {
+        summaries[1].add(&Record { counts, channels: config.channels(), spectra: &spectra });
+    }
+    assert_eq!((ending.leftover_bytes, summaries[0].records()), (9, 3));
+    assert!(summaries[0].mean(0, 1).eq(summaries[1].mean(0, 1)));
+}
 
 #[test]
 fn the_cpu_gives_the_same_bits_with_any_number_of_threads() {
