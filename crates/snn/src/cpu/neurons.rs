@@ -1,8 +1,9 @@
 //! Updating a run of tiles, each as a few vectors.
 
+use quadriga_snn_kernels::impact::takes;
 use quadriga_snn_kernels::layout::{Clock, Layout, NONE, Run, Shape, Spike, Sum, padded};
 use quadriga_snn_kernels::memory::{Host, TILE};
-use quadriga_snn_kernels::model::{Context, Impacts, Model, OutputType, Real};
+use quadriga_snn_kernels::model::{Context, Impacts, Model, OutputType, Real, is_lean};
 use quadriga_snn_kernels::models::Visitor;
 use quadriga_snn_kernels::plasticity::{Incoming, Learner};
 use quadriga_snn_kernels::record::{MAX_WORDS, Record, Sink, Source};
@@ -50,6 +51,54 @@ impl Sink for Lane<&mut [u32]> {
         let at = at as usize * LANES + 2 * self.1;
         bytemuck::cast_slice_mut(&mut self.0[at..at + 2]).copy_from_slice(&value.to_ne_bytes());
     }
+}
+
+/// A neuron's column whose 32-bit fields are in a copy of their rows. Among rows of both widths
+/// the compiler cannot see that none overlap, and would check every pair for each tile.
+struct Parted<'a> {
+    longs: Lane<&'a mut [u32]>,
+    words: Lane<&'a mut [u32]>,
+}
+
+impl Source for Parted<'_> {
+    #[inline(always)]
+    fn word(&self, at: u32) -> u32 {
+        self.words.word(at)
+    }
+
+    #[inline(always)]
+    fn long(&self, at: u32) -> u64 {
+        self.longs.long(at)
+    }
+}
+
+impl Sink for Parted<'_> {
+    #[inline(always)]
+    fn set_word(&mut self, at: u32, value: u32) {
+        self.words.set_word(at, value)
+    }
+
+    #[inline(always)]
+    fn set_long(&mut self, at: u32, value: u64) {
+        self.longs.set_long(at, value)
+    }
+}
+
+/// Copies the row of each 32-bit field that is written to it.
+struct CopyRows<'a> {
+    from: &'a [u32],
+    to: &'a mut [u32],
+}
+
+impl Sink for CopyRows<'_> {
+    #[inline(always)]
+    fn set_word(&mut self, at: u32, _: u32) {
+        let row = at as usize * LANES;
+        self.to[row..row + LANES].copy_from_slice(&self.from[row..row + LANES]);
+    }
+
+    #[inline(always)]
+    fn set_long(&mut self, _: u32, _: u64) {}
 }
 
 /// One sum of a tile, in whichever of the two it has; the other stays 0. The usual kind is
@@ -150,6 +199,7 @@ impl Update<'_> {
         let Self { layout, hot, mut run, clock, steps, spikes, learners } = self;
         let (ring, rest) = hot.split_at_mut(layout.mail_end() as usize);
         let mut sums = [Taken { narrow: [0; LANES], wide: [M::Real::default(); LANES] }; 4];
+        let mut words = [0; MAX_WORDS * LANES];
         while run.tiles > 0 {
             let tile = &mut rest[(run.state - layout.mail_end()) as usize..][..shape.state_step as usize];
             let (state, own) = tile.split_at_mut(M::State::WORDS as usize * LANES);
@@ -165,7 +215,8 @@ impl Update<'_> {
                 let forced = take_all::<M>(shape, cells, &mut sums);
                 let (step, knp) = (clock.step() + u64::from(offset), layout.has(Layout::KNP));
                 let context = Context { step, knp, key: shape.key, index: run.index };
-                let (spiked, eager) = advance::<M>(state, constants, (shape, &sums, forced), context);
+                let (spiked, eager) =
+                    advance::<M>(state, &mut words, constants, (shape, &sums, forced), context);
                 for lane in set_bits((spiked & present).into()) {
                     spikes.push(Spike::new(shape.source + run.index + lane, clock.done + offset));
                 }
@@ -220,7 +271,7 @@ fn not_zero(row: &[u32]) -> u32 {
 
 #[inline(always)]
 fn take<M: Model>(output: OutputType, sum: &Sum, cells: &mut [u32], into: &mut Taken<M::Real>) {
-    if !quadriga_snn_kernels::impact::takes::<M>(output) || sum.unit == 0.0 {
+    if !takes::<M>(output) || sum.unit == 0.0 {
         return;
     }
     if sum.is_wide() {
@@ -234,16 +285,21 @@ fn take<M: Model>(output: OutputType, sum: &Sum, cells: &mut [u32], into: &mut T
     }
 }
 
-/// One step of a tile. Gives the lanes that spiked, and those that want training anyway.
+/// One step of a tile. Gives the lanes that spiked, and those that want training anyway. `words` is
+/// room for the rows that [`Parted`] keeps apart.
 #[inline(always)]
 fn advance<M: Model>(
     rows: &mut [u32],
+    words: &mut [u32; MAX_WORDS * LANES],
     constants: &impl Constants<M::Constants>,
     (shape, sums, forced): (&Shape, &[Taken<M::Real>; 4], u32),
     first: Context,
 ) -> (u32, u32) {
     let rows = &mut rows[..M::State::WORDS as usize * LANES];
-    let (mut spiked, mut eager) = (0, 0);
+    let (mut spiked, mut eager, parted) = (0, 0, const { !is_lean::<M>() });
+    if parted {
+        M::State::default().write(&mut CopyRows { from: rows, to: words }, 0);
+    }
 
     for lane in 0..LANES {
         let impacts = Impacts {
@@ -254,11 +310,14 @@ fn advance<M: Model>(
             forced: forced >> lane & 1 != 0,
         };
         let (context, own) = (Context { index: first.index + lane as u32, ..first }, constants.of(lane));
-        let mut column = Lane(&mut *rows, lane);
-        let mut state = M::State::read(&column, 0);
+        let mut column = Parted { longs: Lane(&mut *rows, lane), words: Lane(&mut words[..], lane) };
+        let mut state = if parted { M::State::read(&column, 0) } else { M::State::read(&column.longs, 0) };
         spiked |= u32::from(M::step(&mut state, &own, &impacts, &context)) << lane;
         eager |= u32::from(M::wants_training(&state, &own, &context)) << lane;
-        state.write(&mut column, 0);
+        if parted { state.write(&mut column, 0) } else { state.write(&mut column.longs, 0) }
+    }
+    if parted {
+        M::State::default().write(&mut CopyRows { from: words, to: rows }, 0);
     }
     (spiked, eager)
 }
