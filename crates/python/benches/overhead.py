@@ -60,7 +60,7 @@ def coalescence(is_large: bool) -> Callable[[], object]:
 print("| call | Rust (µs) | Python (µs) | added (µs) |\n|---|--:|--:|--:|")
 with subprocess.Popen([arguments.rust, device], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as rust:
     for prepare in (snn, sbs, spectrometer, coalescence):
-        for size, repeats in (("small", 100), ("large", 1)):
+        for size, repeats in (("small", 100), ("large", 10 if device == "cuda" else 1)):
             call, rounds = prepare(size == "large"), []
             for _ in range(16):
                 print(prepare.__name__, size, repeats, file=rust.stdin, flush=True)

@@ -108,6 +108,13 @@ def test_state_is_traced_read_and_written(device: str) -> None:
     assert has_data(simulation.recording().plot())
 
 
+def test_a_drive_changes_between_runs() -> None:
+    simulation = snn.Simulation(cortex())
+    simulation.set_drive(0, 0.1, rate=np.repeat([0, 20_000], 100))
+    simulation.run(500)
+    assert np.flatnonzero(simulation.recording()["E"].counts).tolist() == list(range(100, 200))
+
+
 def test_a_pickled_or_saved_simulation_goes_on_unchanged(tmp_path: Path, device: str) -> None:
     simulation = snn.Simulation(cortex(rule="trace"), device=device)
     simulation.run(300)

@@ -6,6 +6,8 @@ PyTorch and CuPy are never imported here: whoever has one of their arrays has im
 
 import os
 import sys
+from collections.abc import Mapping
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +18,8 @@ Array: TypeAlias = Any
 """Whatever NumPy can make an array of, or an array of PyTorch or CuPy."""
 
 _DLPACK_CUDA = (2, 13)
+# `dtype.name` takes longer than a small job.
+_NAMES = {np.dtype(name): name for name in ("int8", "uint8", "uint16", "int32", "int64", "float32")}
 
 
 def _is_torch(array: object) -> bool:
@@ -72,17 +76,17 @@ def indices(name: str, array: Array, dtype: str = "uint32") -> NDArray[Any]:
 class Space:
     """Where a call runs, and which library its arrays are from. This one is for NumPy."""
 
-    stream: int | None = None
-    """The stream on which that library queues its work, if the arrays are on a GPU."""
-
+    is_on_gpu = False
     library: Any = np
+    _names: Mapping[Any, str] = _NAMES
 
     def __init__(self, device: str) -> None:
         self.device = device
 
-    def again(self) -> "Space":
-        """The same space for a later call, by when another stream may be current."""
-        return self
+    @property
+    def stream(self) -> int | None:
+        """The stream on which that library now queues its work, if the arrays are on a GPU."""
+        return None
 
     def typed(self, name: str, array: Array, dtype: str) -> Array:
         """An array of this space, contiguous and as ``dtype``."""
@@ -94,7 +98,8 @@ class Space:
 
     def dtype(self, array: Array) -> str:
         """NumPy's name for the type of its elements, or "" for a list."""
-        return _NAMES.get(array.dtype, "") if type(array) is np.ndarray else _dtype_name(array)
+        dtype = getattr(array, "dtype", "")
+        return self._names.get(dtype) or str(dtype).removeprefix("torch.")
 
     def empty(self, shape: list[int], dtype: str) -> tuple[Array, object]:
         """A new array, and what lends it."""
@@ -109,14 +114,6 @@ class Space:
         return copy, lent
 
 
-# `dtype.name` takes longer than a small job.
-_NAMES = {np.dtype(name): name for name in ("int8", "uint8", "uint16", "int32", "int64", "float32")}
-
-
-def _dtype_name(array: Array) -> str:
-    return str(getattr(array, "dtype", "")).removeprefix("torch.")
-
-
 class _TorchHost(Space):
     def empty(self, shape: list[int], dtype: str) -> tuple[Array, object]:
         array = np.empty(shape, dtype)
@@ -126,22 +123,26 @@ class _TorchHost(Space):
 class _Gpu(Space):
     """Arrays on the GPU stay there. Any that are on the host are uploaded by the engine."""
 
-    _device: Any
+    is_on_gpu = True
 
-    def again(self) -> Space:
-        return type(self)(self._device)
+    def _is_ready(self, array: Array, dtype: str) -> bool:
+        """Whether it is one of this library's, contiguous and of that type."""
+        raise NotImplementedError
 
     def _adopt(self, array: Array) -> Array | None:
         """A GPU array as one of this library's, without a copy; None for a host array."""
         raise NotImplementedError
 
-    def _dense(self, array: Array, dtype: str, *, copy: bool = False) -> Array:
+    def _dense(self, array: Array, dtype: str) -> Array:
+        """A contiguous copy on the GPU."""
         raise NotImplementedError
 
     def _capsule(self, array: Array) -> object:
         raise NotImplementedError
 
     def typed(self, name: str, array: Array, dtype: str) -> Array:
+        if self._is_ready(array, dtype):
+            return array
         if (given := self.dtype(array)).startswith("complex"):
             raise TypeError(f"{name} must hold real numbers, not {given}")
         converted = self._dense(array, dtype)
@@ -150,63 +151,73 @@ class _Gpu(Space):
         return converted
 
     def lend(self, name: str, array: Array, dtype: str) -> object:
+        if self._is_ready(array, dtype):
+            return self._capsule(array)
         own = self._adopt(array)
         return host(name, array, dtype) if own is None else self._capsule(self.typed(name, own, dtype))
 
     def copy(self, name: str, array: Array) -> tuple[Array, object]:
         own = self._adopt(array)
-        copy = self._dense(host(name, array, "float32") if own is None else own, "float32", copy=True)
+        copy = self._dense(host(name, array, "float32") if own is None else own, "float32")
         return copy, self._capsule(copy)
 
 
 class _TorchGpu(_Gpu):
-    def __init__(self, device: Any) -> None:
-        self.library, self._device = sys.modules["torch"], device
-        self.device = f"cuda:{self._device.index}"
+    def __init__(self, index: int) -> None:
+        self.library = torch = sys.modules["torch"]
+        self.device, self._index, self._device = f"cuda:{index}", index, torch.device("cuda", index)
+        self._types = {name: getattr(torch, name) for name in _NAMES.values()}
+        self._names = {dtype: name for name, dtype in self._types.items()}
+
+    @property
+    def stream(self) -> int:
         # Triton and Inductor make this call too: `cuda.current_stream` takes as long as a small kernel.
-        self.stream = self.library._C._cuda_getCurrentRawStream(device.index)
+        return self.library._C._cuda_getCurrentRawStream(self._index)  # type: ignore[no-any-return]
+
+    def _is_ready(self, array: Array, dtype: str) -> bool:
+        is_own = isinstance(array, self.library.Tensor) and array.is_cuda
+        return is_own and array.dtype is self._types[dtype] and array.is_contiguous()
 
     def _adopt(self, array: Array) -> Array | None:
         if isinstance(array, self.library.Tensor):
             return array if array.is_cuda else None
         return self.library.from_dlpack(array) if _is_other_gpu_array(array) else None
 
-    def _dense(self, array: Array, dtype: str, *, copy: bool = False) -> Array:
-        wanted = getattr(self.library, dtype)
-        if not copy and array.dtype is wanted and array.is_contiguous():
-            return array
+    def _dense(self, array: Array, dtype: str) -> Array:
         tensor = self.library.as_tensor(array).detach()
-        return self.library.empty(tensor.shape, dtype=wanted, device=self._device).copy_(tensor)
+        return self.library.empty(tensor.shape, dtype=self._types[dtype], device=self._device).copy_(tensor)
 
     def _capsule(self, array: Array) -> object:
         return self.library.to_dlpack(array)
 
     def empty(self, shape: list[int], dtype: str) -> tuple[Array, object]:
-        tensor = self.library.empty(shape, dtype=getattr(self.library, dtype), device=self._device)
+        tensor = self.library.empty(shape, dtype=self._types[dtype], device=self._device)
         return tensor, self._capsule(tensor)
 
 
 class _CupyGpu(_Gpu):
-    def __init__(self, device: Any) -> None:
-        self.library, self._device = sys.modules["cupy"], device
-        self.device = f"cuda:{self._device.id}"
-        self.stream = self.library.cuda.get_current_stream(self._device.id).ptr
+    def __init__(self, index: int) -> None:
+        self.library = cupy = sys.modules["cupy"]
+        self.device, self._index = f"cuda:{index}", index
+        self._current_stream = cupy.cuda.get_current_stream
 
-    def dtype(self, array: Array) -> str:
-        return _NAMES.get(getattr(array, "dtype", None)) or _dtype_name(array)  # type: ignore[arg-type]
+    @property
+    def stream(self) -> int:
+        return self._current_stream(self._index).ptr  # type: ignore[no-any-return]
+
+    def _is_ready(self, array: Array, dtype: str) -> bool:
+        return isinstance(array, self.library.ndarray) and _NAMES.get(array.dtype) == dtype and array.flags.c_contiguous
 
     def _adopt(self, array: Array) -> Array | None:
         if isinstance(array, self.library.ndarray):
             return array
         if not _is_other_gpu_array(array):
             return None
-        with self._device:
+        with self.library.cuda.Device(self._index):
             return self.library.from_dlpack(array.detach() if _is_torch(array) else array)
 
-    def _dense(self, array: Array, dtype: str, *, copy: bool = False) -> Array:
-        if not copy and array.flags.c_contiguous and array.dtype == dtype:
-            return array
-        with self._device:
+    def _dense(self, array: Array, dtype: str) -> Array:
+        with self.library.cuda.Device(self._index):
             return self.library.array(array, dtype, order="C")
 
     def _capsule(self, array: Array) -> object:
@@ -214,9 +225,12 @@ class _CupyGpu(_Gpu):
         return array.__dlpack__(stream=-1)
 
     def empty(self, shape: list[int], dtype: str) -> tuple[Array, object]:
-        with self._device:
+        with self.library.cuda.Device(self._index):
             array = self.library.empty(shape, dtype)
         return array, self._capsule(array)
+
+
+_torch_gpu, _cupy_gpu = cache(_TorchGpu), cache(_CupyGpu)
 
 
 def space_of(device: str, *arrays: Array) -> Space:
@@ -228,9 +242,9 @@ def space_of(device: str, *arrays: Array) -> Space:
         if _is_torch(array):
             if not array.is_cuda:
                 continue
-            space = _TorchGpu(array.device)
+            space = _torch_gpu(array.get_device())
         elif _is_cupy(array):
-            space = _CupyGpu(array.device)
+            space = _cupy_gpu(array.device.id)
         elif _is_other_gpu_array(array):
             raise TypeError(f"pass a {type(array).__name__} through torch.from_dlpack or cupy.from_dlpack")
         else:

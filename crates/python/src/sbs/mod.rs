@@ -21,6 +21,7 @@ pub fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
     use files::*;
     use network::*;
     use operations::*;
+    module.add_class::<SbsLayer>()?;
     module.add_class::<SbsNetwork>()?;
     module.add_class::<SbsClassifier>()?;
     module.add_class::<SbsTrainer>()?;

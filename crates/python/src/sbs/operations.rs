@@ -11,6 +11,18 @@ use crate::convert::{Object, choice, from_plain, shaped};
 use crate::devices::Idle;
 use crate::error::{Error, Result};
 
+/// A layer that has been parsed, which takes longer than a small pass.
+#[pyclass(module = "quadriga._native", frozen)]
+pub struct SbsLayer(Layer);
+
+#[pymethods]
+impl SbsLayer {
+    #[new]
+    fn new(plain: &Object) -> Result<Self> {
+        from_plain("layer", plain).map(Self)
+    }
+}
+
 /// The seed, the epoch, the layer's number and the first image's index.
 type Key = (u64, u32, u32, u32);
 
@@ -78,12 +90,12 @@ pub fn sbs_update<'py>(
 #[pyfunction]
 pub fn sbs_forward<'py>(
     space: &Object<'py>,
-    layer: &Object<'py>,
+    layer: &SbsLayer,
     input: &Object<'py>,
     weights: &Object<'py>,
     key: Key,
 ) -> Result<Object<'py>> {
-    let (space, layer): (_, Layer) = (&Space::new(space)?, from_plain("layer", layer)?);
+    let (space, layer) = (&Space::new(space)?, layer.0);
     let (input, weights) = (Input::new(input)?, Input::new(weights)?);
     let mut h = space.empty(&layer.output_shape(four_axes("input", &input)?)?)?;
     let (input, weights, target) = (input.tensor(space)?, weights.tensor(space)?, h.tensor(space)?);
@@ -95,13 +107,13 @@ pub fn sbs_forward<'py>(
 #[pyfunction]
 pub fn sbs_backward<'py>(
     space: &Object<'py>,
-    layer: &Object<'py>,
+    layer: &SbsLayer,
     tensors: [Object<'py>; 4],
     is_local: bool,
     labels: Option<Labels<'py>>,
     wanted: [bool; 2],
 ) -> Result<[Option<Object<'py>>; 2]> {
-    let (space, layer): (_, Layer) = (&Space::new(space)?, from_plain("layer", layer)?);
+    let (space, layer) = (&Space::new(space)?, layer.0);
     let [input, weights, h, grad_h] = tensors.each_ref().map(Input::<f32>::new);
     let (input, weights, h, grad_h) = (input?, weights?, h?, grad_h?);
     let pass = Backward {
@@ -142,11 +154,11 @@ pub fn sbs_unfold<'py>(
 #[pyfunction]
 pub fn sbs_draw_spikes<'py>(
     space: &Object<'py>,
-    layer: &Object<'py>,
+    layer: &SbsLayer,
     input: &Object<'py>,
     key: Key,
 ) -> Result<Object<'py>> {
-    let (space, layer): (_, Layer) = (&Space::new(space)?, from_plain("layer", layer)?);
+    let (space, layer) = (&Space::new(space)?, layer.0);
     let Dynamics::Spiking(spiking) = layer.dynamics else {
         return Err(Error::value("the layer has no spikes"));
     };
@@ -173,8 +185,12 @@ pub fn sbs_spikes_from_uniforms<'py>(
 
 /// Random weights from a range and a seed, or else those of SbS pooling.
 #[pyfunction]
-pub fn sbs_weights<'py>(layer: &Object<'py>, random: Option<([f32; 2], u64)>) -> Result<Object<'py>> {
-    let (py, layer): (_, Layer) = (layer.py(), from_plain("layer", layer)?);
+pub fn sbs_weights<'py>(
+    py: Python<'py>,
+    layer: &SbsLayer,
+    random: Option<([f32; 2], u64)>,
+) -> Result<Object<'py>> {
+    let layer = layer.0;
     let weights = match random {
         Some((range, seed)) => layer.random_weights(range, seed, 0),
         None => layer.pooling_weights(),

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use numpy::{PyArray1, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 use quadriga_snn::benchmarks::mnist;
+use quadriga_snn::network::Drive;
 use quadriga_snn::{Checkpoint, Recording, Simulation};
 
 use super::network::{SnnNetwork, from_pairs};
@@ -83,9 +84,17 @@ impl SnnSimulation {
         self.inner().device().to_string()
     }
 
-    fn summary(&mut self) -> (u64, u32, u32, bool, usize, u64) {
+    fn summary(&mut self) -> (u64, u32, u32, bool, bool, usize, u64) {
         let found = self.inner().summary();
-        (found.synapses, found.partitions, found.window, found.on_chip, found.wide_sums, found.bytes)
+        (
+            found.synapses,
+            found.partitions,
+            found.window,
+            found.on_chip,
+            found.queued,
+            found.wide_sums,
+            found.bytes,
+        )
     }
 
     fn run(&mut self, steps: u64, progress: &Object) -> Result<()> {
@@ -138,6 +147,18 @@ impl SnnSimulation {
     fn set_synapse_values(&mut self, name: &str, field: &str, object: &Object) -> Result<()> {
         let values = values(field, object)?;
         self.detached(object.py(), |simulation| simulation.set_synapse_values(name, field, values))
+    }
+
+    fn set_drive(&mut self, index: usize, rate: Option<Object>, weight: &Object) -> Result<()> {
+        let old = self.inner().description().drives.get(index).cloned();
+        let old = old.ok_or_else(|| Error::value(format_args!("there is no drive {index}")))?;
+        let rate = rate.map(|rate| values("rate", &rate)).transpose()?;
+        let drive = Drive { rate, weight: values("weight", weight)?, ..old };
+        self.detached(weight.py(), |simulation| simulation.set_drive(index, drive))
+    }
+
+    fn check_finite(&mut self, py: Python<'_>) -> Result<()> {
+        self.detached(py, |simulation| simulation.check_finite())
     }
 
     fn set_learning(&mut self, py: Python<'_>, on: bool, projection: Option<&str>) -> Result<()> {

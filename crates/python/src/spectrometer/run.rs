@@ -67,6 +67,7 @@ struct Finished {
     kept: Kept,
     files: Vec<PathBuf>,
     end: End,
+    skipped_bytes: u64,
     leftover_bytes: usize,
 }
 
@@ -109,7 +110,7 @@ impl Job {
     fn run(
         &self,
         bytes: Option<&[u8]>,
-        mut options: Options,
+        options: Options,
         watch: &Watch,
         progress: Progress,
     ) -> Result<Finished> {
@@ -117,27 +118,26 @@ impl Job {
         let device = open(&self.device, options.fft_length)?;
         let writer = self.output_ring.as_ref().map(|key| Writer::open(key.parse()?, watch.stop.clone()));
         let writer = writer.transpose()?;
-        let (header, source) = match (bytes, &self.ring) {
-            (Some(bytes), _) => (Header::new("the data", &self.header), Source::Memory(bytes)),
+        let mut skipped_bytes = 0;
+        let (config, header, source) = match (bytes, &self.ring) {
+            (Some(bytes), _) => {
+                let header = Header::new("the data", &self.header);
+                (options.resolve(&header)?, header, Source::Memory(bytes))
+            }
             (None, Some(key)) => {
                 let mut ring = LiveRing::open(key.parse()?, watch.stop.clone())?;
-                if *options.block_bytes.get_or_insert(ring.block_bytes()) != ring.block_bytes() {
-                    let cause = format!("block_bytes is not the {} of ring {key}", ring.block_bytes());
-                    return Err(Error::value(cause));
-                }
                 ring.check(&options)?;
                 ring.register(&device);
                 let header = ring.header()?;
-                ring.resolve(&options, &header)?;
-                (header, Source::Ring(Box::new(ring)))
+                (ring.resolve(&options, &header)?, header, Source::Ring(Box::new(ring)))
             }
             (None, None) => {
                 let mut recording = Recording::open(&self.files)?;
-                recording.start(&options)?;
-                (recording.header().clone(), Source::Files(recording))
+                let config = recording.start(&options)?;
+                skipped_bytes = recording.skipped_bytes();
+                (config, recording.header().clone(), Source::Files(recording))
             }
         };
-        let config = options.resolve(&header)?;
         let levels = self.levels.map(|(input, output)| Levels::new(input, output)).transpose()?;
         let encoding = Encoding { levels, v2019: self.v2019 };
         let description =
@@ -159,7 +159,7 @@ impl Job {
         let (end, leftover_bytes) = source.pump(&mut spectrometer, &mut outputs, progress)?;
         let files = output.map(Output::finish).transpose()?.unwrap_or_default();
         let (device, totals) = (device.to_string(), totals(&spectrometer));
-        Ok(Finished { header, device, totals, summary, kept, files, end, leftover_bytes })
+        Ok(Finished { header, device, totals, summary, kept, files, end, skipped_bytes, leftover_bytes })
     }
 }
 
@@ -173,7 +173,7 @@ pub fn spectrometer_run<'py>(
     let (py, options, watch) = (options.py(), settings::options(options)?, Watch::new(progress)?);
     let (bytes, blocks) =
         (data.as_ref().map(slice).transpose()?, job.ring.is_some() || job.output_ring.is_some());
-    let Finished { header, device, totals, summary, kept, files, end, leftover_bytes } =
+    let Finished { header, device, totals, summary, kept, files, end, skipped_bytes, leftover_bytes } =
         watch.run(py, blocks, |progress| job.run(bytes, options, &watch, progress))?;
 
     let (config, waterfall) = (summary.config(), summary.waterfall());
@@ -198,6 +198,7 @@ pub fn spectrometer_run<'py>(
     found.set_item("device", device)?;
     found.set_item("files", files)?;
     found.set_item("writer_died", end == End::WriterDied)?;
+    found.set_item("skipped_bytes", skipped_bytes)?;
     found.set_item("leftover_bytes", leftover_bytes)?;
     Ok(found)
 }

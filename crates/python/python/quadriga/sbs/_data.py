@@ -34,7 +34,7 @@ class Dataset(NamedTuple):
     """Images with a class each. Any pair of arrays or paths will do in its place.
 
     Images are ``[N, rows, columns]``, or have channels as their second or last axis, whichever is shorter.
-    If any value is above 1, all are divided by 255, or by the greatest if that is more.
+    If any value is above 1, all are divided by the greatest, or by 255 if they are whole numbers up to that.
     """
 
     images: Array

@@ -43,7 +43,7 @@ class Weighted:
     def _dynamics(self) -> dict[str, object]:
         raise NotImplementedError
 
-    @cached_property
+    @property
     def _plain(self) -> dict[str, object]:
         window = plain_window(self.kernel, self.stride, self.dilation, self.padding)
         return {
@@ -53,13 +53,20 @@ class Weighted:
             "dynamics": self._dynamics(),
         }
 
+    @cached_property
+    def _inner(self) -> _native.SbsLayer:
+        return _native.SbsLayer(self._plain)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_inner"}
+
     def random_weights(self, seed: int = 0, *, low: float = 1.0, high: float = 1.1) -> NDArray[np.float32]:
         """``[S, H]`` weights drawn evenly from ``low`` to ``high``, with each column then scaled to sum to 1."""
-        return _native.sbs_weights(self._plain, ((low, high), seed))
+        return _native.sbs_weights(self._inner, ((low, high), seed))
 
     def pooling_weights(self) -> NDArray[np.float32]:
         """The weights of SbS pooling: neuron i listens evenly to channel i alone."""
-        return _native.sbs_weights(self._plain, None)
+        return _native.sbs_weights(self._inner, None)
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ class Classifier:
         """
         images, classes = images_of(images), None if labels is None else labels_of(labels)
         space = space_of(self.device, images)
-        if space.stream is not None:
+        if space.is_on_gpu:
             images = images[:, None] if images.ndim == 3 else images
             if images.ndim != 4 or images.shape[1] >= images.shape[3] or (len(images) and images.max() > 1):
                 space = Space(self.device)

@@ -109,7 +109,7 @@ def forward(
     """
     space = space_of(device, input, weights)
     lent = space.lend("input", input, "float32"), space.lend("weights", weights, "float32")
-    return _native.sbs_forward(space, layer._plain, *lent, (seed, epoch, number, first_image))
+    return _native.sbs_forward(space, layer._inner, *lent, (seed, epoch, number, first_image))
 
 
 def backward(
@@ -132,7 +132,7 @@ def backward(
     named = ("input", input), ("weights", weights), ("h", h), ("grad_h", grad_h)
     lent = [space.lend(name, array, "float32") for name, array in named]
     classes = None if labels is None else indices("labels", labels)
-    of_input, of_weights = _native.sbs_backward(space, layer._plain, lent, layer.learning == "local", classes, wanted)
+    of_input, of_weights = _native.sbs_backward(space, layer._inner, lent, layer.learning == "local", classes, wanted)
     return of_input, of_weights
 
 
@@ -149,7 +149,7 @@ def draw_spikes(
     """The spikes that ``forward`` uses, as int32 ``[B, T, X, Y]``. Trains with fewer than T end in -1."""
     space = space_of(device, input)
     lent = space.lend("input", input, "float32")
-    return _native.sbs_draw_spikes(space, layer._plain, lent, (seed, epoch, number, first_image))
+    return _native.sbs_draw_spikes(space, layer._inner, lent, (seed, epoch, number, first_image))
 
 
 def unfold(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .. import _native
 from .._arrays import Array, Path, indices
 from .._progress import Progress
-from ._fields import Values, plain_fields
+from ._fields import Values, plain_fields, plain_values
 from ._network import Images, Network, plain_input
 from ._recording import Recording
 
@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     window: int
     """Steps between their exchanges of spikes."""
     on_chip: bool
+    queued: bool
     wide_sums: int
     memory_bytes: int
 
@@ -130,6 +131,15 @@ class Simulation:
         for field, values in plain_fields(fields).items():
             self._inner.set_synapse_values(projection, field, values)
 
+    def set_drive(self, index: int, weight: Values, *, rate: Values | None = None) -> None:
+        """Gives a drive a new weight and rate. Drives are numbered from 0 in the order of ``add_drive``."""
+        rates = None if rate is None else plain_values("rate", rate)
+        self._inner.set_drive(index, rates, plain_values("weight", weight))
+
+    def check_finite(self) -> None:
+        """Raises an error if some neuron's state is no longer finite. Its spikes since then mean nothing."""
+        self._inner.check_finite()
+
     def set_learning(self, on: bool, projection: str | None = None) -> None:
         """Unlocks or locks one projection, or all."""
         self._inner.set_learning(on, projection)
@@ -155,4 +165,5 @@ def run(
     """Builds a network, runs it for ``steps`` steps or its own number, and returns the recording."""
     simulation = Simulation(network, device=device)
     simulation.run(steps, progress=progress)
+    simulation.check_finite()
     return simulation.take_recording()

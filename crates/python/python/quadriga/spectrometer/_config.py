@@ -98,10 +98,9 @@ def lend_bytes(space: Space, data: Array) -> object:
     """The bytes of a stream. Elements of one byte are taken as they are, and any others as 8-bit samples."""
     if isinstance(data, bytes | bytearray):
         return np.frombuffer(data, np.uint8)
-    if space.stream is not None:
-        if is_complex(data):
-            data = space.library.stack((data.real, data.imag), -1)
+    if space.is_on_gpu:
         if space.dtype(data) != "uint8":
+            data = space.library.stack((data.real, data.imag), -1) if is_complex(data) else data
             data = space.typed("data", data, "int8").view(space.library.uint8)
         return space.lend("data", data, "uint8")
     array = to_numpy(data)

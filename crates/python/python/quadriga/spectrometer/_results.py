@@ -113,6 +113,8 @@ class Spectra:
     """From the start of one record to that of the next, if the header has the sampling rate."""
     start_mjd: float | None
     totals: Totals
+    skipped_bytes: int
+    """Those before the first whole block, of a recording that starts inside one."""
     leftover_bytes: int
     """Those after the last whole block, or frame of a plain recording."""
     writer_died: bool

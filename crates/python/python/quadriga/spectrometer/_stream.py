@@ -45,8 +45,8 @@ class Spectrometer:
 
     def finish(self) -> Records:
         """Ends the record under way, and returns it after any that were still to come."""
-        space = self._space.again()
-        spectra, counts = self._inner.finish(space, space.stream is not None)
+        space = self._space
+        spectra, counts = self._inner.finish(space, space.is_on_gpu)
         return Records(self._config, spectra[: len(counts)], counts)
 
     def __repr__(self) -> str:
