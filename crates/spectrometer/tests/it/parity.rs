@@ -167,9 +167,11 @@ fn large_groups_share_a_transform() {
 
 fn assert_long_as_cpu(cases: &[(u32, u32, bool)]) {
     let gpu = Gpu::open(0).expect("a GPU");
+    // The cases share the card's memory, so that is not lowered.
+    let t4 = Limits { memory_bytes: u64::MAX, ..Limits::T4 };
     cases.par_iter().for_each(|&(levels, variant, as_t4)| {
         let (config, bytes) = long_case(levels, variant);
-        assert_as_cpu(&if as_t4 { gpu.with_limits(Limits::T4) } else { gpu.clone() }, &config, &bytes);
+        assert_as_cpu(&if as_t4 { gpu.with_limits(t4) } else { gpu.clone() }, &config, &bytes);
     });
 }
 
