@@ -10,7 +10,7 @@ use quadriga_coalescence_kernels::census::{Forest, Label, MarkRoots, Setting, Sp
 use quadriga_coalescence_kernels::lineage::{Ending, Lineage, Rates, Tally};
 use quadriga_coalescence_kernels::world::{Cell, DeviceTables, Link, TERRAIN};
 use quadriga_device::primitives::Primitives;
-use quadriga_device::{Buffer, Gpu, Launch, Pinned, Ptx, Stream, View, ViewMut};
+use quadriga_device::{Buffer, Gpu, Launch, Ptx, Stream, View, ViewMut};
 use rayon::prelude::*;
 use simt::{Kernel, PtrMut};
 
@@ -38,8 +38,6 @@ struct Queue {
     gpu: Gpu,
     stream: Stream,
     primitives: Primitives,
-    /// Made when first needed.
-    staging: Option<Pinned<u32>>,
 }
 
 /// A model on the device.
@@ -88,26 +86,6 @@ impl Queue {
         Ok(unsafe { self.stream.launch(&self.gpu.function::<K>(&PTX)?, launch, args) }?)
     }
 
-    /// The driver copies to ordinary memory on one core. Through pinned memory, all cores do.
-    fn read_labels(&mut self, labels: View<u32>, host: &mut [u32]) -> Result<()> {
-        const PIECE: usize = 1 << 21;
-        const SHARE: usize = PIECE / 16;
-        if host.len() <= PIECE {
-            return Ok(self.stream.read(labels, host)?);
-        }
-        let staging = self.staging.take().map_or_else(|| self.gpu.pinned(PIECE), Ok)?;
-        let staging = self.staging.insert(staging);
-        for (first, piece) in (0..).step_by(PIECE).zip(host.chunks_mut(PIECE)) {
-            let staged = &mut staging[..piece.len()];
-            self.stream.read(labels.slice(first..first + piece.len()), staged)?;
-            piece
-                .par_chunks_mut(SHARE)
-                .zip(staged.par_chunks(SHARE))
-                .for_each(|(to, from)| to.copy_from_slice(from));
-        }
-        Ok(())
-    }
-
     /// The threads that the GPU holds at once, in whole blocks.
     fn resident_threads(&self) -> usize {
         let limits = self.gpu.limits();
@@ -118,12 +96,7 @@ impl Queue {
 impl Cuda {
     pub fn new(gpu: &Gpu) -> Result<Self> {
         Ok(Self {
-            queue: Queue {
-                gpu: gpu.clone(),
-                stream: gpu.stream()?,
-                primitives: Primitives::new(gpu)?,
-                staging: None,
-            },
+            queue: Queue { gpu: gpu.clone(), stream: gpu.stream()?, primitives: Primitives::new(gpu)? },
             resident: None,
         })
     }
@@ -290,7 +263,7 @@ impl Flight<'_> {
             unsafe {
                 queue.launch::<Label>(len, (self.forest(), roots.ptr(), species.ptr_mut(), len as u32))
             }?;
-            queue.read_labels(species.view(), &mut labels)?;
+            queue.stream.read(&species, &mut labels)?;
             match (labels, &mut outcomes[..]) {
                 (species, [only]) => only.species = species,
                 (species, all) => all

@@ -279,11 +279,8 @@ fn threads_change_nothing() {
 fn large_runs_give_the_cpus_species_cuda() {
     let mut engine = Engine::new(&Device::Gpu(Gpu::open(0).unwrap())).unwrap();
     for (kind, algorithm) in [0, 2, 9].into_iter().flat_map(|kind| BOTH.map(|algorithm| (kind, algorithm))) {
-        let (model, parameters, options) = (
-            assorted(kind, if kind == 0 { 1000 } else { 700 }),
-            Parameters::new(1e-3, 4),
-            Options { algorithm, keep: Keep::Species },
-        );
+        let (model, parameters, options) =
+            (assorted(kind, 700), Parameters::new(1e-3, 4), Options { algorithm, keep: Keep::Species });
         assert!(
             engine.run(&model, &parameters, &options).unwrap().species
                 == on_cpu(&model, &parameters, &options).species,
