@@ -112,6 +112,8 @@ def test_bad_input_names_its_cause(tmp_path: Path) -> None:
         Config(64, 1, fill="mean")
     with pytest.raises(ValueError, match=r"data\[1\] is 200, not a whole number from -128 to 127"):
         spectrometer.run([0, 200], 2, 1)
+    with pytest.raises(ValueError, match="10 bytes are less than one frame"):
+        spectrometer.run(bytes(10), 64, 1)
     with pytest.raises(ValueError, match="last axis"):
         spectrometer.run(SAMPLES.T, 64, 1)
     stream = Spectrometer(Config(64, 1))

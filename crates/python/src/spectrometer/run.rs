@@ -122,7 +122,15 @@ impl Job {
         let (config, header, source) = match (bytes, &self.ring) {
             (Some(bytes), _) => {
                 let header = Header::new("the data", &self.header);
-                (options.resolve(&header)?, header, Source::Memory(bytes))
+                let config = options.resolve(&header)?;
+                if config.usable_bytes(bytes.len()) == 0 {
+                    let piece = if config.is_gated() { "block" } else { "frame" };
+                    return Err(Error::value(format_args!(
+                        "{} bytes are less than one {piece}",
+                        bytes.len()
+                    )));
+                }
+                (config, header, Source::Memory(bytes))
             }
             (None, Some(key)) => {
                 let mut ring = LiveRing::open(key.parse()?, watch.stop.clone())?;
