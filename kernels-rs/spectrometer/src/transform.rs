@@ -239,7 +239,8 @@ impl Member {
     /// A barrier that also waits until the whole group has written `steps` steps. False if it never did.
     #[inline(always)]
     fn wait(self, steps: u32) -> bool {
-        let polls = block::thread_afresh() == (32 << self.tile.wide_levels) - 1;
+        // A whole warp polls: a lone lane would reach the barrier apart from the others.
+        let polls = block::thread_afresh() / 32 == (1 << self.tile.wide_levels) - 1;
         let failed = polls && !spin::until(|| self.arrivals().load_acquire(0) >= steps << self.levels);
         if failed {
             self.exchange.status.store_relaxed(0, 1);

@@ -29,13 +29,18 @@ pub fn run(config: &Config, device: &Device, bytes: &[u8]) -> Records<f32> {
     records
 }
 
+pub fn randomise(bytes: &mut [u8], seed: u64) {
+    let pieces = bytes.par_chunks_mut(1 << 20).enumerate();
+    pieces.for_each(|(i, bytes)| SmallRng::seed_from_u64(seed.wrapping_add((i as u64) << 32)).fill(bytes));
+}
+
 /// Random bytes with an offset, so that fill values matter.
 pub fn noise(len: usize, seed: u64) -> Vec<u8> {
     let mut bytes = vec![0u8; len];
-    bytes.par_chunks_mut(1 << 20).enumerate().for_each(|(i, bytes)| {
-        SmallRng::seed_from_u64(seed.wrapping_add((i as u64) << 32)).fill(bytes);
-        bytes.iter_mut().for_each(|byte| *byte >>= u8::from(*byte & 0xc1 == 0x81));
-    });
+    randomise(&mut bytes, seed);
+    bytes
+        .par_chunks_mut(1 << 20)
+        .for_each(|bytes| bytes.iter_mut().for_each(|byte| *byte >>= u8::from(*byte & 0xc1 == 0x81)));
     bytes
 }
 
@@ -69,17 +74,19 @@ pub fn config(
 
 /// Counts must be exact, and each value within 1e-5 of its gate's power plus the median power.
 #[track_caller]
-pub fn assert_close<T: Copy + Into<f64>>(config: &Config, got: &Records<f32>, want: &Records<T>) {
+pub fn assert_close<T: Copy + Into<f64> + Sync>(config: &Config, got: &Records<f32>, want: &Records<T>) {
     assert_eq!(got.len(), want.len(), "records of {config:?}");
     let channels = config.channels();
     for ((counts, got), (want_counts, want)) in got.iter().zip(want) {
         assert_eq!((counts, got.len()), (want_counts, want.len()), "{config:?}");
         for product in 0..config.products().len() {
             let powers = &want[2 * channels * product.min(config.powers() - 1)..][..2 * channels];
-            let mut totals: Vec<f64> =
-                (0..channels).map(|k| powers[k].into() + powers[channels + k].into()).collect();
+            let mut totals: Vec<f64> = (0..channels)
+                .into_par_iter()
+                .map(|k| powers[k].into() + powers[channels + k].into())
+                .collect();
             let median = *totals.select_nth_unstable_by(channels / 2, f64::total_cmp).1;
-            for (i, &power) in powers.iter().enumerate() {
+            powers.par_iter().enumerate().with_min_len(1 << 16).for_each(|(i, &power)| {
                 let at = 2 * channels * product + i;
                 let (got, want): (f64, f64) = (got[at].into(), want[at].into());
                 // The floor is the oracle's own rounding, where a frame holds nothing but fill.
@@ -90,7 +97,7 @@ pub fn assert_close<T: Copy + Into<f64>>(config: &Config, got: &Records<f32>, wa
                     i / channels,
                     i % channels
                 );
-            }
+            });
         }
     }
 }
