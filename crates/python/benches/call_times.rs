@@ -83,8 +83,10 @@ fn main() -> Result<()> {
             };
             calls.insert(line.clone(), prepare(&device, size == "large")?);
         }
-        let (call, repeats, start) =
-            (calls.get_mut(&line).ok_or("no call")?, repeats.parse()?, Instant::now());
+        let (call, repeats) = (calls.get_mut(&line).ok_or("no call")?, repeats.parse()?);
+        // The first call of a turn waits for the GPU to switch processes, so neither side times it.
+        call()?;
+        let start = Instant::now();
         (0..repeats).try_for_each(|_: u32| call())?;
         println!("{}", start.elapsed().as_secs_f64() / f64::from(repeats));
     }

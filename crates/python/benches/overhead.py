@@ -64,6 +64,7 @@ with subprocess.Popen([arguments.rust, device], stdin=subprocess.PIPE, stdout=su
             call, rounds = prepare(size == "large"), []
             for _ in range(16):
                 print(prepare.__name__, size, repeats, file=rust.stdin, flush=True)
-                rounds.append((float(rust.stdout.readline()), timeit.timeit(call, number=repeats) / repeats))
+                theirs = float(rust.stdout.readline())
+                rounds.append((theirs, timeit.timeit(call, setup=call, number=repeats) / repeats))
             theirs, ours = (1e6 * statistics.median(times[1:]) for times in zip(*rounds, strict=True))
             print(f"| {prepare.__name__}, {size} | {theirs:,.1f} | {ours:,.1f} | {ours - theirs:,.1f} |", flush=True)

@@ -192,7 +192,7 @@ fn cuda_shares_long_transforms_among_many_blocks() {
 
 #[test]
 #[ignore = "needs a GPU and 20 GB of host memory"]
-fn a_gpu_handles_the_longest_frames() {
+fn cuda_handles_the_longest_frames() {
     assert_long_as_cpu(
         1,
         &[(23, 2, false), (24, 0, false), (24, 1, false), (25, 0, true), (26, 0, false), (26, 1, false)],
