@@ -1,5 +1,8 @@
 //! Drives the `quadriga` program as a user would.
-#![allow(dead_code)]
+#![cfg_attr(
+    not(all(feature = "snn", feature = "sbs", feature = "spectrometer", feature = "coalescence")),
+    allow(dead_code)
+)]
 
 mod program;
 mod whole;
