@@ -124,3 +124,16 @@ def test_bad_input_names_the_tensor_and_the_index() -> None:
         sbs.Classifier(sbs.Network(SMALL, {0: np.ones((8, 25))}))
     with pytest.raises(ValueError, match="layer 2"):
         sbs.Classifier(sbs.Network(SMALL, {0: np.ones((25, 8))}))
+
+
+def test_a_batch_trains_on_the_spikes_that_it_is_given() -> None:
+    def loss(spike: int) -> float:
+        data = sbs.Dataset(np.ones((2, 3, 3)), [0, 0])
+        trainer = sbs.Trainer(sbs.Architecture([sbs.Layer(1, 2, 3, 50)], crop=0), data, device="cpu")
+        return trainer.batch(0, 2, [np.full((2, 50, 1, 1), spike)])
+
+    # Without a spike h stays at (1/2, 1/2): the loss is (0.5 * 0.5 + ln 2) / 1.5.
+    assert loss(-1) == pytest.approx((0.25 + np.log(2)) / 1.5, rel=1e-5)
+    assert loss(4) != loss(-1)
+    with pytest.raises(ValueError, match="spikes"):
+        loss(9)

@@ -162,3 +162,10 @@ def test_bad_input_names_its_cause(tmp_path: Path) -> None:
         snn.run(cortex())
     with pytest.raises(FileNotFoundError, match=r"absent\.json"):
         snn.run(tmp_path / "absent.json")
+
+
+def test_knps_text_forms_are_read() -> None:
+    assert snn.parse_spikes("\ufeff0,2\r\n\r\n1\r\n", 3) == [[0, 2], [], [1]]
+    assert snn.parse_spikes("0 1 0.2\n1 0 1", 3, above=0.5) == [[1], [0, 2]]
+    with pytest.raises(ValueError, match="line 2"):
+        snn.parse_spikes("0\n3", 3)

@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use numpy::PyUntypedArrayMethods;
+use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use quadriga_sbs::formats::{read_weights, write_weights};
-use quadriga_sbs::{Architecture, Classifier, Images, Inference, Network, Predictions, Stage, Trainer};
+use quadriga_sbs::{
+    Architecture, Classifier, Images, Inference, Network, Predictions, Spikes, Stage, Tensor, Trainer,
+};
 
 use super::files::dataset;
 use super::{Floats, Labels};
@@ -161,8 +163,20 @@ impl SbsTrainer {
         watched(progress, |progress| self.inner().epoch(progress)).map(drop)
     }
 
-    fn batch(&mut self, py: Python<'_>, start: usize, stop: usize) -> Result<f64> {
-        detached(py, || self.inner().batch(start..stop, &[]))
+    fn batch(
+        &mut self,
+        py: Python<'_>,
+        start: usize,
+        stop: usize,
+        spikes: Vec<Option<PyReadonlyArrayDyn<i64>>>,
+    ) -> Result<f64> {
+        let mut given = Vec::new();
+        for stage in &spikes {
+            let tensor =
+                stage.as_ref().map(|array| slice(array).map(|values| Tensor::host(values, array.shape())));
+            given.push(tensor.transpose()?.map(Spikes::I64));
+        }
+        detached(py, || self.inner().batch(start..stop, &given))
     }
 
     fn augmented<'py>(&mut self, py: Python<'py>, start: usize, stop: usize) -> Result<Object<'py>> {

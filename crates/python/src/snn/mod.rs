@@ -6,7 +6,7 @@ mod simulation;
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use quadriga_snn::network::{Field, Input, ModelInfo, Params};
+use quadriga_snn::network::{Field, Input, ModelInfo, Params, TextForm};
 use quadriga_snn::{Column, Rule, Values};
 
 use crate::add_functions;
@@ -18,7 +18,7 @@ pub fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<network::SnnNetwork>()?;
     module.add_class::<simulation::SnnSimulation>()?;
     module.add_class::<simulation::SnnRecording>()?;
-    add_functions!(module: snn_models, snn_rule_fields, network::snn_generated_digits);
+    add_functions!(module: snn_models, snn_rule_fields, snn_parse_spikes, network::snn_generated_digits);
     Ok(())
 }
 
@@ -70,6 +70,13 @@ fn snn_models(py: Python<'_>) -> Result<Vec<(&'static str, Object<'_>)>> {
 #[pyfunction]
 fn snn_rule_fields<'py>(rule: &Object<'py>) -> Result<Object<'py>> {
     describe(rule.py(), from_plain::<Rule>("rule", rule)?.fields())
+}
+
+#[pyfunction]
+fn snn_parse_spikes(text: &str, size: u32, above: Option<f64>) -> Result<Vec<Vec<u32>>> {
+    let mut input = Input::new("spikes", size);
+    input.parse(text, above.map_or(TextForm::Indices, TextForm::ValuesAbove))?;
+    Ok(input.spikes)
 }
 
 fn unknown(name: &str, what: &str) -> Error {

@@ -1,12 +1,13 @@
 """Training a network on its device."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from .._arrays import Array, Path
+from .._arrays import Array, Path, host
 from .._plot import panels
 from .._progress import Progress
 from ._data import plain_dataset
@@ -100,9 +101,13 @@ class Trainer:
                 self.save(checkpoint)
         return self.history
 
-    def batch(self, start: int, stop: int) -> float:
-        """Trains on one batch of the training images, updates the weights if that is due, and returns the mean loss."""
-        return self._inner.batch(start, stop)
+    def batch(self, start: int, stop: int, spikes: Sequence[Array | None] = ()) -> float:
+        """Trains on one batch of the training images, updates the weights if that is due, and returns the mean loss.
+
+        A stage that has ``[B, T, X, Y]`` spikes at its place in ``spikes`` uses them instead of drawing.
+        """
+        given = [None if stage is None else host("spikes", stage, "int64") for stage in spikes]
+        return self._inner.batch(start, stop, given)
 
     def augmented(self, start: int, stop: int) -> NDArray[np.float32]:
         """Training images as the coming epoch will crop and vary them, a row of pixels each."""

@@ -14,7 +14,7 @@ True
 
 from . import benchmarks
 from ._fields import Field, Normal, OutputType, Uniform, models, rule_fields
-from ._network import Images, Network
+from ._network import Images, Network, parse_spikes
 from ._recording import Recording, Spikes, Trace
 from ._simulation import Layout, Simulation, run
 
@@ -32,6 +32,7 @@ __all__ = [
     "Uniform",
     "benchmarks",
     "models",
+    "parse_spikes",
     "rule_fields",
     "run",
 ]

@@ -31,6 +31,15 @@ class Images:
     active_steps: int = 10
 
 
+def parse_spikes(text: str, size: int, *, above: float | None = None) -> list[list[int]]:
+    """The spikes of ``size`` channels in one of KNP's text forms, as ``Network.add_input`` takes them.
+
+    The text has a line of indices for each step or, with ``above``, ``size`` values a step, of which
+    the greater ones spike.
+    """
+    return _native.snn_parse_spikes(text.removeprefix("\ufeff"), size, above)
+
+
 def plain_input(
     name: str, size: int, spikes: Iterable[Array], images: Images | None, start: int
 ) -> tuple[dict[str, object], NDArray[np.float32] | None]:
