@@ -35,6 +35,10 @@ impl Limits {
         memory_bytes: 16_000_000_000,
     };
 
+    /// A small laptop card: a GeForce MX450 with 2 GB, of which a desktop has taken some.
+    pub const LAPTOP: Self =
+        Self { multiprocessors: 14, l2_bytes: 512 << 10, memory_bytes: 1_500_000_000, ..Self::T4 };
+
     fn min(self, other: Self) -> Self {
         Self {
             multiprocessors: self.multiprocessors.min(other.multiprocessors),
