@@ -1,5 +1,6 @@
 //! What Quadriga's engines share on the host: files that are written whole, errors that name the
-//! file, NumPy arrays (feature `npy`), and progress reports that can cancel.
+//! file, the frame of checkpoints, NumPy arrays (feature `npy`), and progress reports that can
+//! cancel.
 //!
 //! ```
 //! use std::io::Write;
@@ -17,10 +18,12 @@ mod memory;
 pub mod npy;
 mod output;
 mod progress;
+mod stored;
 mod text;
 
 pub use error::FileError;
 pub use memory::{host_memory, prefer_huge_pages};
 pub use output::{OutputFile, check_not_an_input, write_file};
 pub use progress::{Cancelled, Progress, Update};
+pub use stored::{Checksummed, Stored, StoredFormat};
 pub use text::read_text;
