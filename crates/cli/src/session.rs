@@ -9,13 +9,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use quadriga_common::{Progress, Update};
-use quadriga_device::{Device, DeviceChoice, Gpu};
+use quadriga_device::{Chosen, Device, DeviceChoice};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::{Failure, Result};
-
-/// About what opening a GPU and loading kernels takes.
-const GPU_START_SECONDS: f64 = 0.5;
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]
@@ -62,26 +59,21 @@ impl Session {
 
     /// Opens the device. `auto` takes a GPU if there is one, and says what it chose.
     pub fn device(&self) -> Result<Device> {
-        if self.choice() != DeviceChoice::Auto {
-            return Ok(self.choice().open()?);
-        }
-        Ok(match Gpu::first() {
-            Ok(gpu) => {
-                self.note(format_args!("running on {gpu:?}"));
-                Device::Gpu(gpu)
-            }
-            Err(reason) => self.cpu_because(reason),
-        })
+        self.device_for(f64::INFINITY)
     }
 
     /// As [`Self::device`], but `auto` keeps a job on the CPU if it ends there before a GPU could
     /// start. `core_seconds` is a rough estimate of its time on one core.
     pub fn device_for(&self, core_seconds: f64) -> Result<Device> {
-        let is_small = core_seconds < GPU_START_SECONDS * rayon::current_num_threads() as f64;
-        if is_small && self.choice() == DeviceChoice::Auto {
-            return Ok(self.cpu_because("the job takes less time than starting a GPU"));
+        let Chosen { device, why_cpu } = self.choice().open_for(core_seconds)?;
+        match (&device, why_cpu) {
+            (_, Some(reason)) => return Ok(self.cpu_because(reason)),
+            (Device::Gpu(gpu), _) if self.choice() == DeviceChoice::Auto => {
+                self.note(format_args!("running on {gpu:?}"))
+            }
+            _ => {}
         }
-        self.device()
+        Ok(device)
     }
 
     /// The CPU, with a note of why `auto` chose it.

@@ -30,7 +30,7 @@ mod stream;
 pub mod testing;
 
 pub use buffer::{Buffer, View, ViewMut};
-pub use choice::{Device, DeviceChoice};
+pub use choice::{Chosen, Device, DeviceChoice, WhyCpu};
 pub use error::{Error, Result};
 pub use gpu::{Gpu, GpuInfo, Limits};
 pub use launch::{Function, Launch, Ptx};

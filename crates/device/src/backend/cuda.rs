@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{NonNull, null_mut};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
@@ -54,8 +54,10 @@ fn attribute(device: sys::CUdevice, attribute: Attribute) -> Result<u32> {
 }
 
 pub(crate) fn list() -> Result<Vec<GpuInfo>> {
+    // Looking for a library that is not there takes longer than a small job.
     // SAFETY: loading the driver's library runs only its own initialisers.
-    if !unsafe { sys::is_culib_present() } {
+    static HAS_DRIVER: LazyLock<bool> = LazyLock::new(|| unsafe { sys::is_culib_present() });
+    if !*HAS_DRIVER {
         return Err(Error::NoDriver);
     }
     check_driver_version(get!(cuDriverGetVersion())? as u32)?;
