@@ -40,8 +40,29 @@ macro_rules! get {
 fn check(call: &'static str, status: CUresult) -> Result<()> {
     status.result().map_err(|error| {
         let text = error.error_string().map_or("unknown error".into(), CStr::to_string_lossy);
-        Error::Driver { call, message: format!("{text} ({status:?})") }
+        Error::Driver { call, message: format!("{text} ({status:?}){}", advice(status)) }
     })
+}
+
+/// What a user can do about a failure that the driver's own text leaves obscure.
+fn advice(status: CUresult) -> &'static str {
+    match status {
+        CUresult::CUDA_ERROR_NOT_INITIALIZED => {
+            "; a process that was forked after CUDA started cannot use it, so spawn workers instead"
+        }
+        CUresult::CUDA_ERROR_STUB_LIBRARY => {
+            "; the libcuda that was found is the toolkit's stub, not a driver"
+        }
+        CUresult::CUDA_ERROR_LAUNCH_TIMEOUT
+        | CUresult::CUDA_ERROR_LAUNCH_FAILED
+        | CUresult::CUDA_ERROR_ILLEGAL_ADDRESS
+        | CUresult::CUDA_ERROR_MISALIGNED_ADDRESS
+        | CUresult::CUDA_ERROR_ILLEGAL_INSTRUCTION
+        | CUresult::CUDA_ERROR_ASSERT => {
+            "; a kernel of this process failed, and the GPU cannot be used again until the process restarts"
+        }
+        _ => "",
+    }
 }
 
 fn check_driver_version(version: u32) -> Result<()> {
