@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use crate::{Error, Gpu, Result};
 
 /// About what opening a GPU and loading kernels takes.
-const GPU_START_SECONDS: f64 = 0.5;
+pub const GPU_START_SECONDS: f64 = 0.5;
 
 /// Where a job runs.
 #[derive(Clone, Debug)]

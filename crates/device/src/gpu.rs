@@ -77,6 +77,11 @@ impl GpuInfo {
 struct Opened {
     backend: Box<dyn Backend>,
     info: GpuInfo,
+}
+
+/// Bytes in live buffers: now, and at most.
+#[derive(Default)]
+struct Usage {
     allocated: AtomicU64,
     peak: AtomicU64,
 }
@@ -86,6 +91,7 @@ struct Opened {
 pub struct Gpu {
     opened: Arc<Opened>,
     limits: Limits,
+    usage: Arc<Usage>,
 }
 
 impl Gpu {
@@ -118,12 +124,13 @@ impl Gpu {
 
     pub(crate) fn new(backend: Box<dyn Backend>, info: GpuInfo) -> Self {
         let limits = info.limits;
-        Self { opened: Arc::new(Opened { backend, info, allocated: 0.into(), peak: 0.into() }), limits }
+        Self { opened: Arc::new(Opened { backend, info }), limits, usage: Arc::default() }
     }
 
     /// The same GPU, held to `limits` where they are lower: for trying a plan made for a smaller card.
+    /// Its memory is counted apart, so that what else runs on the GPU does not use up the limit.
     pub fn with_limits(&self, limits: Limits) -> Self {
-        Self { opened: Arc::clone(&self.opened), limits: self.limits.min(limits) }
+        Self { opened: Arc::clone(&self.opened), limits: self.limits.min(limits), usage: Arc::default() }
     }
 
     /// What the driver says of it.
@@ -150,14 +157,14 @@ impl Gpu {
         if wanted > free { Err(Error::OutOfMemory { wanted, free }) } else { Ok(()) }
     }
 
-    /// Bytes in this GPU's live buffers.
+    /// Bytes in the live buffers that were made through this handle or a clone of it.
     pub fn allocated_memory(&self) -> u64 {
-        self.opened.allocated.load(Ordering::Relaxed)
+        self.usage.allocated.load(Ordering::Relaxed)
     }
 
     /// The most that [`Self::allocated_memory`] has been since the last call of this.
     pub fn take_peak_memory(&self) -> u64 {
-        self.opened.peak.swap(self.allocated_memory(), Ordering::Relaxed)
+        self.usage.peak.swap(self.allocated_memory(), Ordering::Relaxed)
     }
 
     /// Waits for all work on every stream.
@@ -184,8 +191,8 @@ impl Gpu {
         let Some(address) = address else {
             return Err(Error::OutOfMemory { wanted, free: self.free_memory()? });
         };
-        let before = self.opened.allocated.fetch_add(wanted, Ordering::Relaxed);
-        self.opened.peak.fetch_max(before + wanted, Ordering::Relaxed);
+        let before = self.usage.allocated.fetch_add(wanted, Ordering::Relaxed);
+        self.usage.peak.fetch_max(before + wanted, Ordering::Relaxed);
         Ok(address)
     }
 
@@ -195,7 +202,7 @@ impl Gpu {
     pub(crate) unsafe fn free_bytes(&self, address: u64, bytes: u64) {
         // SAFETY: the caller's promise.
         unsafe { self.backend().free(address) };
-        self.opened.allocated.fetch_sub(bytes, Ordering::Relaxed);
+        self.usage.allocated.fetch_sub(bytes, Ordering::Relaxed);
     }
 }
 

@@ -30,7 +30,7 @@ mod stream;
 pub mod testing;
 
 pub use buffer::{Buffer, View, ViewMut};
-pub use choice::{Chosen, Device, DeviceChoice, WhyCpu};
+pub use choice::{Chosen, Device, DeviceChoice, GPU_START_SECONDS, WhyCpu};
 pub use error::{Error, Result};
 pub use gpu::{Gpu, GpuInfo, Limits};
 pub use launch::{Function, Launch, Ptx};

@@ -1,4 +1,8 @@
-//! The emulated GPU, and macros that run one test body on each device.
+//! The emulated GPU, macros that run one test body on each device, and the checks that every
+//! engine's GPU path must pass.
+
+use std::fmt::Debug;
+use std::sync::Barrier;
 
 use crate::backend::emulator::Emulator;
 use crate::{Gpu, GpuInfo, Limits};
@@ -28,6 +32,45 @@ impl Gpu {
             GpuInfo { ordinal: None, name: "host emulator".to_owned(), compute_capability: (7, 0), limits };
         Self::new(Box::new(Emulator::new(limits, seed)), info)
     }
+
+    /// Whether it is the emulator, on which a test should do less.
+    pub fn is_emulated(&self) -> bool {
+        self.info().ordinal.is_none()
+    }
+}
+
+/// Checks that `job` gives `expected` 100 times over. The emulator does it twice: it orders the
+/// threads differently at each launch.
+#[track_caller]
+pub fn assert_repeats<T: PartialEq + Debug>(gpu: &Gpu, expected: &T, mut job: impl FnMut() -> T) {
+    for repeat in 0..if gpu.is_emulated() { 2 } else { 100 } {
+        assert_eq!(&job(), expected, "repeat {repeat}");
+    }
+}
+
+/// Checks that `job` gives `expected` in two threads that share `gpu`, 20 times in each, or once
+/// on the emulator.
+pub fn assert_from_two_threads<T: PartialEq + Debug + Sync>(
+    gpu: &Gpu,
+    expected: &T,
+    job: impl Fn() -> T + Sync,
+) {
+    let start = Barrier::new(2);
+    let run = || {
+        start.wait();
+        for repeat in 0..if gpu.is_emulated() { 1 } else { 20 } {
+            assert_eq!(&job(), expected, "repeat {repeat} beside another thread");
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(run);
+        run()
+    })
+}
+
+/// `gpu` held to the limits of a T4, and to those of a small laptop card.
+pub fn smaller_cards(gpu: &Gpu) -> [Gpu; 2] {
+    [Limits::T4, Limits::LAPTOP].map(|limits| gpu.with_limits(limits))
 }
 
 /// For each named `fn(&Device)`, makes the tests `NAME::cpu`, `NAME::emulator` and `NAME::cuda`.

@@ -41,6 +41,10 @@ fn too_little_memory_says_how_much(gpu: &Gpu) {
     let small = gpu.with_limits(Limits { memory_bytes: 4096, ..Limits::T4 });
     assert!(matches!(small.require_memory(4097), Err(Error::OutOfMemory { wanted: 4097, .. })));
     assert!(gpu.alloc::<u8>(4097).is_ok() && small.alloc::<u8>(4097).is_err());
+    let filling = small.alloc::<u8>(4096).unwrap();
+    assert_eq!(small.alloc::<u8>(1).err(), Some(Error::OutOfMemory { wanted: 1, free: 0 }));
+    drop(filling);
+    assert_eq!(small.allocated_memory(), 0);
 }
 
 fn events_order_pinned_copies_across_streams(gpu: &Gpu) {

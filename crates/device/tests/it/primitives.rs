@@ -3,9 +3,16 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use quadriga_device::primitives::Primitives;
-use quadriga_device::{Gpu, test_on_gpus};
+use quadriga_device::testing::{assert_from_two_threads, assert_repeats, smaller_cards};
+use quadriga_device::{Error, Gpu, Limits, Result, test_on_gpus};
 
-test_on_gpus!(sums_wrap, compaction_lists_set_flags, sorting_is_stable);
+test_on_gpus!(
+    sums_wrap,
+    compaction_lists_set_flags,
+    sorting_is_stable,
+    small_jobs_repeat_on_every_card,
+    running_out_of_memory_is_an_error
+);
 
 /// Runs `check` on random keys: none, about a tile, and enough for several tiles a block.
 fn for_keys(gpu: &Gpu, check: impl Fn(&[u64], u32)) {
@@ -64,4 +71,45 @@ fn sorting_is_stable(gpu: &Gpu) {
         assert!(stream.download(&pairs.1).unwrap() == order);
         assert!(stream.download(&pairs.0).unwrap().into_iter().eq(order.iter().map(|&i| keys[i as usize])));
     });
+}
+
+/// Three tiles of keys, with many equal ones.
+fn crowded_keys() -> Vec<u64> {
+    (0..5000).map(|i| u64::from(simt::rng::philox(7, [i, 0, 0, 0])[0] % 200)).collect()
+}
+
+/// Launches every kernel: the order of the sorted keys, their sums, and the places of the odd ones.
+fn use_all(gpu: &Gpu, keys: &[u64]) -> Result<(Vec<u32>, Vec<u64>, Vec<u32>)> {
+    let (stream, mut primitives, len) = (gpu.stream()?, Primitives::new(gpu)?, keys.len());
+    let (mut sorted, mut order) = (stream.upload(keys)?, stream.upload(&Vec::from_iter(0..len as u32))?);
+    let (mut spare, mut places) = (gpu.alloc(len)?, gpu.alloc(len)?);
+    let pairs = (sorted.view_mut(), order.view_mut());
+    primitives.sort_pairs(&stream, pairs, (spare.view_mut(), places.view_mut()), 0..8)?;
+    primitives.exclusive_sum(&stream, &mut sorted)?;
+    let flags = stream.upload(&Vec::from_iter(keys.iter().map(|key| (key % 2) as u8)))?;
+    let count = stream.download(primitives.compact(&stream, &flags, &mut places)?)?[0] as usize;
+    // Sorting so few keys sums its table in one block.
+    primitives.exclusive_sum(&stream, &mut stream.zeros::<u32>(len)?)?;
+    Ok((stream.download(&order)?, stream.download(&sorted)?, stream.download(places.slice(..count))?))
+}
+
+fn small_jobs_repeat_on_every_card(gpu: &Gpu) {
+    let keys = crowded_keys();
+    let mut order = Vec::from_iter(0..keys.len() as u32);
+    let odd = order.iter().copied().filter(|&i| keys[i as usize] % 2 == 1).collect();
+    order.sort_by_key(|&i| keys[i as usize]);
+    let sums =
+        order.iter().scan(0, |sum, &i| Some(std::mem::replace(sum, *sum + keys[i as usize]))).collect();
+    let expected = Ok((order, sums, odd));
+    assert_repeats(gpu, &expected, || use_all(gpu, &keys));
+    assert_from_two_threads(gpu, &expected, || use_all(gpu, &keys));
+    smaller_cards(gpu).iter().for_each(|card| assert_eq!(use_all(card, &keys), expected));
+}
+
+fn running_out_of_memory_is_an_error(gpu: &Gpu) {
+    for memory_bytes in [0, 20_000, 100_000] {
+        let card = gpu.with_limits(Limits { memory_bytes, ..Limits::LAPTOP });
+        assert!(matches!(use_all(&card, &crowded_keys()), Err(Error::OutOfMemory { .. })));
+        assert_eq!(card.allocated_memory(), 0);
+    }
 }
