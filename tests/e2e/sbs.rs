@@ -1,6 +1,9 @@
 //! `quadriga sbs`.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
+use std::process::Stdio;
 
 use quadriga_common::npy::{self, Npz, NpzWriter};
 use quadriga_sbs::Dataset;
@@ -186,4 +189,54 @@ fn a_previous_layer_is_reused_and_stays_frozen() {
         sandbox.read("sbs-run/Parameters/Weight_L0_S0.npy"),
         sandbox.read("Previous/Weight_L0_S7.npy")
     );
+}
+
+#[test]
+#[cfg(unix)]
+fn two_runs_cannot_share_a_folder() {
+    let sandbox = project();
+    sandbox.run("sbs train --config . --epochs 1");
+    let (checkpoint, other) =
+        (sandbox.read("sbs-run/checkpoint.npz"), File::open(sandbox.path("sbs-run")).unwrap());
+    other.lock().unwrap();
+    sandbox.refuses("sbs train --resume --epochs 2", &["another run", "sbs-run"]);
+    assert!(sandbox.read("sbs-run/checkpoint.npz") == checkpoint);
+}
+
+/// A kill lands wherever it happens to; every place must do.
+#[test]
+fn a_killed_run_resumes_to_the_unbroken_one() {
+    let sandbox = project();
+    let mut child = sandbox
+        .command("sbs train --config . --epochs 40 --device cpu")
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut notes = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(notes.any(|note| note.unwrap().starts_with("epoch 1:")));
+    child.kill().and_then(|()| child.wait()).unwrap();
+    sandbox.run("sbs infer --config . --weights sbs-run --device cpu");
+    let done = sandbox.json("sbs train --resume --epochs 0 --device cpu")["epochs"].as_u64().unwrap();
+    let epochs = format!("--epochs {} --device cpu", done + 1);
+    sandbox.run(&format!("sbs train --resume {epochs}"));
+    sandbox.run(&format!("sbs train --config . -o whole {epochs}"));
+    for file in [&format!("Parameters/Weight_L0_S{done}.npy"), "history.csv", "training.svg"] {
+        assert!(sandbox.read(&format!("whole/{file}")) == sandbox.read(&format!("sbs-run/{file}")), "{file}");
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn odd_names_stay_text() {
+    let (sandbox, name) = (project(), "=<script>\"a\"\n'b' # c");
+    std::fs::rename(sandbox.path("DATA"), sandbox.path(name)).unwrap();
+    let run = |line: &str, names: &[&str]| {
+        let output = sandbox.command(line).args(names).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()
+    };
+    let first = run("sbs train --json --config . --epochs 1", &["--data", name, "-o", name]);
+    assert_eq!(first["weights"], format!("{name}/Parameters"));
+    // This finds the data through the name that the first run wrote into its settings.
+    assert_eq!(run("sbs train --json --resume --epochs 2", &["-o", name])["epochs"], 2);
 }

@@ -1,9 +1,12 @@
 //! Images and their labels, on the host.
 
+use bytemuck::Pod;
+use quadriga_common::prefer_huge_pages;
+use quadriga_sbs_kernels::memory::is_amount;
 use rayon::prelude::*;
 use simt::rng::{philox, uniform};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, zeros};
 use crate::layer::Purpose;
 use crate::tensor::Tensor;
 
@@ -23,24 +26,69 @@ fn planar(shape: &[usize]) -> Option<[usize; 4]> {
     }
 }
 
+/// Values that are worth a thread's while.
+const STRETCH: usize = 1 << 18;
+
+/// What `convert` makes of each value, as `[N, channels, rows, columns]`, and that shape.
+fn planes<T: Pod + Sync>(
+    values: &[T],
+    shape: &[usize],
+    convert: impl Fn(T) -> f32 + Sync,
+) -> Result<(Vec<f32>, [usize; 4])> {
+    let (arranged, interleaved) = match (planar(shape), shape) {
+        (Some(shape), _) => (shape, 1),
+        (None, &[count, rows, columns, channels]) => ([count, channels, rows, columns], channels),
+        _ => return Err(Error::shape("images", "[N, X, Y], [N, X, Y, C] or [N, C, X, Y]".to_owned(), shape)),
+    };
+    check_size(values, shape)?;
+    let (mut output, image_len) = (zeros(values.len())?, values.len() / arranged[0]);
+    prefer_huge_pages(&output);
+    let images = output.par_chunks_mut(image_len).zip(values.par_chunks(image_len));
+    images.with_min_len(STRETCH.div_ceil(image_len)).for_each(|(output, image)| {
+        if interleaved == 1 {
+            return output.iter_mut().zip(image).for_each(|(to, &from)| *to = convert(from));
+        }
+        for (channel, plane) in output.chunks_mut(image_len / interleaved).enumerate() {
+            plane
+                .iter_mut()
+                .zip(image.chunks_exact(interleaved))
+                .for_each(|(to, from)| *to = convert(from[channel]));
+        }
+    });
+    Ok((output, arranged))
+}
+
+fn check_size<T: Pod>(values: &[T], shape: &[usize]) -> Result<()> {
+    Tensor::host(values, shape).require("images", shape)?;
+    if values.is_empty() {
+        return Err(Error::shape("images", "at least one pixel".to_owned(), shape));
+    }
+    Ok(())
+}
+
+/// The greatest of some values, which must be finite and not negative.
+pub(crate) fn greatest_value(values: &[f32], shape: &[usize]) -> Result<f32> {
+    // Among values that are neither negative nor NaN, the bits have the order of the values.
+    let of_part = |part: &[f32]| part.iter().fold(0, |most: u32, value| most.max((value + 0.0).to_bits()));
+    let greatest = values.par_chunks(STRETCH).map(of_part).max().map_or(0.0, f32::from_bits);
+    if is_amount(greatest) {
+        return Ok(greatest);
+    }
+    let bad = values.iter().take_while(|&&value| is_amount(value)).count();
+    Err(Error::element("images", shape, bad, "is negative or not finite"))
+}
+
 impl Images {
     /// Takes row-major values that are not negative. If any is above 1 they are divided by the
     /// greatest, or by 255 if they are all whole numbers up to that.
     pub fn new(mut values: Vec<f32>, shape: [usize; 4]) -> Result<Self> {
-        Tensor::host(&values, &shape).require("images", &shape)?;
-        if values.is_empty() {
-            return Err(Error::shape("images", "at least one pixel".to_owned(), &shape));
-        }
-        // Among values that are neither negative nor NaN, the bits have the order of the values.
-        let greatest = values.iter().map(|value| (value + 0.0).to_bits()).max().map_or(0.0, f32::from_bits);
-        if !(0.0..=f32::MAX).contains(&greatest) {
-            let bad = values.iter().position(|value| !(0.0..=f32::MAX).contains(value)).unwrap_or(0);
-            return Err(Error::element("images", &shape, bad, "is negative or not finite"));
-        }
+        check_size(&values, &shape)?;
+        let greatest = greatest_value(&values, &shape)?;
         if greatest > 1.0 {
-            let are_bytes = values.iter().fold(true, |all, &value| all & (f32::from(value as u8) == value));
-            let scale = if are_bytes { 255.0 } else { greatest };
-            values.iter_mut().for_each(|value| *value /= scale);
+            let are_bytes =
+                |part: &[f32]| part.iter().fold(true, |all, &value| all & (f32::from(value as u8) == value));
+            let scale = if values.par_chunks(STRETCH).all(are_bytes) { 255.0 } else { greatest };
+            values.par_chunks_mut(STRETCH).for_each(|part| part.iter_mut().for_each(|value| *value /= scale));
         }
         Ok(Self { shape, values })
     }
@@ -49,23 +97,23 @@ impl Images {
     /// `[N, channels, rows, columns]`. The channels are the shorter of the second and the last axis;
     /// the last if they tie.
     pub fn arranged(values: Vec<f32>, shape: &[usize]) -> Result<Self> {
-        if let Some(shape) = planar(shape) {
-            return Self::new(values, shape);
-        }
-        let &[count, rows, columns, channels] = shape else {
-            return Err(Error::shape("images", "[N, X, Y], [N, X, Y, C] or [N, C, X, Y]".to_owned(), shape));
+        let (values, shape) = match planar(shape) {
+            Some(shape) => (values, shape),
+            None => planes(&values, shape, |value| value)?,
         };
-        Tensor::host(&values, shape).require("images", shape)?;
-        let images = values.chunks((rows * columns * channels).max(1));
-        let planes =
-            images.flat_map(|image| (0..channels).flat_map(move |c| image[c..].iter().step_by(channels)));
-        Self::new(planes.copied().collect(), [count, channels, rows, columns])
+        Self::new(values, shape)
+    }
+
+    /// As [`Self::arranged`], in one pass over bytes.
+    pub(crate) fn from_bytes(bytes: &[u8], shape: &[usize]) -> Result<Self> {
+        let scale = if bytes.iter().any(|&byte| byte > 1) { 255.0 } else { 1.0 };
+        planes(bytes, shape, |byte| f32::from(byte) / scale).map(|(values, shape)| Self { shape, values })
     }
 
     /// The values as a tensor where they lie, if [`Self::arranged`] would neither move nor scale them.
     pub fn in_place<'a>(values: &'a [f32], shape: &[usize]) -> Option<Tensor<'a>> {
         let is_scaled = |part: &[f32]| part.iter().fold(true, |all, &value| all & (value <= 1.0));
-        let shape = planar(shape).filter(|_| values.par_chunks(1 << 18).all(is_scaled))?;
+        let shape = planar(shape).filter(|_| values.par_chunks(STRETCH).all(is_scaled))?;
         Some(Tensor::host(values, &shape))
     }
 

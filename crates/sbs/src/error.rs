@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use bytemuck::Zeroable;
+use quadriga_common::host_memory;
 use quadriga_common::npy::unravel;
 
 /// The result of an operation of this crate.
@@ -114,6 +116,14 @@ impl Error {
         let index = if shape.is_empty() { vec![flat] } else { unravel(flat, shape) };
         Self::Element { tensor, index, cause: cause.into() }
     }
+}
+
+/// `len` zeros, or an error where a failed allocation would end the process.
+pub(crate) fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
+    let bytes = len.saturating_mul(size_of::<T>());
+    // The system may promise more than it has.
+    let fits = bytes < 1 << 28 || bytes as u64 <= host_memory();
+    fits.then(|| bytemuck::try_zeroed_vec(len).ok()).flatten().ok_or(Error::OutOfMemory { bytes })
 }
 
 /// Fails unless a setting lies in its range.

@@ -19,6 +19,7 @@
 //! ```
 
 mod backend;
+mod cost;
 mod cpu;
 mod cuda;
 mod dataset;

@@ -92,7 +92,8 @@ impl<'a> Update<'a> {
 }
 
 pub(crate) fn check_forgetting(offset: f32) -> Result<()> {
-    if offset.is_finite() { Ok(()) } else { Err(Error::setting("forgetting_offset", "it is not finite")) }
+    // A larger one can overflow a population's scale.
+    in_range("forgetting_offset", offset, f32::MIN..=1e9)
 }
 
 /// What an update writes, and what a [carried](Start::Carried) one reads first.

@@ -12,8 +12,8 @@ use quadriga_sbs::formats::{Split, find_split, find_weights, read_dataset, read_
 use quadriga_sbs::{Architecture, Classifier, Dataset, Images, Inference, MOST_SLOTS, Predictions};
 use serde_json::json;
 
+use super::figures;
 use super::setup::{Choice, note_weights};
-use super::{UPDATES_PER_CORE_SECOND, figures};
 use crate::plot::{Figure, PlotFile};
 use crate::{Failure, Result, Session};
 
@@ -130,8 +130,10 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
     let inference =
         Inference { seed: command.seed, first_image: 0, spikes: command.spikes.map(|t| t as usize) };
     let spikes = inference.spikes.unwrap_or(architecture.most_spikes());
-    let work = architecture.with_spikes(inference.spikes).work(images.image_shape())?;
-    let device = session.device_for(count as f64 * work / UPDATES_PER_CORE_SECOND)?;
+    // The passes with a half, a quarter and so on of the spikes add up to another.
+    let passes = if command.plot.is_some() && labels.is_some() && spikes > 0 { 2.0 } else { 1.0 };
+    let pass = architecture.with_spikes(inference.spikes).core_seconds(images.shape())?;
+    let device = session.device_for(passes * pass)?;
 
     let start = Instant::now();
     let mut classifier = Classifier::new(&device, &network)?;

@@ -4,6 +4,7 @@ mod bench;
 mod demo;
 mod figures;
 mod infer;
+mod run_folder;
 mod setup;
 mod train;
 mod update;
@@ -14,9 +15,6 @@ pub use demo::demo;
 use quadriga_sbs::Error;
 
 use crate::{Failure, Result, Session};
-
-/// About how many neurons one core updates in a second.
-const UPDATES_PER_CORE_SECOND: f64 = 4e9;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use quadriga_common::FileError;
-use quadriga_sbs::formats::{Config, Split, find_split, find_weights, read_dataset, write_split};
+use quadriga_sbs::formats::{Config, Split, find_split, find_weights, read_dataset, write_splits};
 use quadriga_sbs::{Architecture, Augmentation};
 use serde_json::json;
 
@@ -125,9 +125,7 @@ pub fn convert(Convert { data, out }: Convert, session: &Session) -> Result<()> 
         read_dataset(&images, &labels, |_| Ok(usize::MAX))
     };
     let (train, test) = (read(Split::Train)?, read(Split::Test)?);
-    std::fs::create_dir_all(&out).map_err(FileError::writing(&out))?;
-    write_split(&out, Split::Train, &train)?;
-    write_split(&out, Split::Test, &test)?;
+    write_splits(&out, &[(Split::Train, &train), (Split::Test, &test)])?;
     let (train, test) = (train.images.count(), test.images.count());
     session.report(
         json!({ "train_images": train, "test_images": test, "out": out.to_string_lossy() }),

@@ -1,26 +1,21 @@
 //! `quadriga sbs train`.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use clap::Args;
-use quadriga_common::{FileError, write_file};
-use quadriga_sbs::formats::{
-    Config, Split, WEIGHTS_FOLDER, find_split, read_dataset, read_weights_or, write_weights,
-};
+use quadriga_common::FileError;
+use quadriga_sbs::formats::{Config, Split, WEIGHTS_FOLDER, find_split, read_dataset, read_weights_or};
 use quadriga_sbs::{Dataset, Epoch, Network, Trainer};
 use serde_json::json;
 
-use super::setup::{Choice, is_used, note_weights};
-use super::{UPDATES_PER_CORE_SECOND, figures};
-use crate::plot::{Figure, PlotFile};
+use super::run_folder::{CHECKPOINT, RunFolder, SETTINGS, check_unused, figure};
+use super::setup::{Choice, note_weights};
+use crate::plot::PlotFile;
 use crate::{Failure, Result, Session};
 
-const CHECKPOINT: &str = "checkpoint.npz";
-const SETTINGS: &str = "Settings";
-const HISTORY: &str = "history.csv";
-const PLOT: &str = "training.svg";
+/// Drawing takes longer than a short epoch.
+const BETWEEN_PLOTS: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct Command {
@@ -85,19 +80,11 @@ impl Command {
         Ok((train?, test?))
     }
 
-    /// Nothing of an earlier run is ever overwritten by a new one.
     fn check(&self) -> Result<()> {
         if self.until_accuracy.is_some_and(|fraction| !(0.0..=1.0).contains(&fraction)) {
             return Err(Failure::bad_input("--until-accuracy is a fraction from 0 to 1"));
         }
-        let mut ours = [CHECKPOINT, WEIGHTS_FOLDER, SETTINGS, HISTORY, PLOT].into_iter();
-        if let Some(name) = ours.find(|name| !self.resume && is_used(&self.out.join(name))) {
-            let folder = self.out.display();
-            return Err(Failure::bad_input(format!(
-                "{folder} has an earlier run's {name}: give --resume, or another --out"
-            )));
-        }
-        Ok(())
+        if self.resume { Ok(()) } else { check_unused(&self.out) }
     }
 
     fn config(&self) -> Result<Config> {
@@ -129,14 +116,14 @@ impl Command {
     }
 
     /// Makes the run's folder, in which the plot may lie.
-    fn prepare_outputs(&self) -> Result<Option<PlotFile>> {
+    fn prepare_outputs(&self) -> Result<(RunFolder, Option<PlotFile>)> {
         let is_new = !self.out.exists();
-        std::fs::create_dir_all(&self.out).map_err(FileError::writing(&self.out))?;
+        let folder = RunFolder::claim(&self.out, self.resume)?;
         let plot = self.plot.as_deref().map(str::parse).transpose();
         if plot.is_err() && is_new {
             std::fs::remove_dir(&self.out).map_err(FileError::writing(&self.out))?;
         }
-        plot.map_err(|cause| Failure::bad_input(format!("--plot: {cause}")))
+        Ok((folder, plot.map_err(|cause| Failure::bad_input(format!("--plot: {cause}")))?))
     }
 
     fn is_done(&self, history: &[Epoch], epochs: u32) -> bool {
@@ -149,26 +136,34 @@ impl Command {
 pub fn run(command: Command, session: &Session) -> Result<()> {
     command.check()?;
     let (out, config) = (&command.out, command.config()?);
-    let network = command.first_network(&config, session)?;
     let (train, test) = command.read_data(&config)?;
+    let network = command.first_network(&config, session)?;
     if command.until_accuracy.is_some() && test.is_none() {
         return Err(Failure::bad_input("--until-accuracy needs test images"));
     }
-    // Not by the epochs that are left: a resumed run must land on the device that it started on.
-    let work = config.architecture.work(train.images.image_shape())? * train.images.count() as f64;
-    let device = session.device_for(20.0 * work / UPDATES_PER_CORE_SECOND)?;
+    let architecture = &config.architecture;
+    let testing = test.as_ref().map_or(Ok(0.0), |test| architecture.core_seconds(test.images.shape()))?;
+    let each = architecture.training_core_seconds(train.images.shape(), &config.settings)? + testing;
+    // Not by the epochs that are left: a resumed run must land on the device of the unbroken one.
+    let device = session.device_for(f64::from(config.epochs) * each)?;
     let mut trainer = Trainer::new(&device, &network, &train, test.as_ref(), config.settings)?;
     drop((train, test));
 
-    let (start, checkpoint, plot) = (Instant::now(), out.join(CHECKPOINT), command.prepare_outputs()?);
+    let (start, checkpoint, (folder, plot)) =
+        (Instant::now(), out.join(CHECKPOINT), command.prepare_outputs()?);
     if command.resume { trainer.resume(&checkpoint) } else { trainer.save(&checkpoint) }?;
     config.write(&out.join(SETTINGS))?;
-    write_results(&trainer, out)?;
+    folder.write_results(&trainer)?;
+    let mut plotted = None;
     while !command.is_done(trainer.history(), config.epochs) {
         let epoch = session.with_progress(|progress| trainer.epoch(progress))?;
         // The checkpoint goes first, since the rest can be made again from it.
         trainer.save(&checkpoint)?;
-        write_results(&trainer, out)?;
+        folder.write_results(&trainer)?;
+        if plotted.is_none_or(|then: Instant| then.elapsed() > BETWEEN_PLOTS) {
+            folder.write_plot(trainer.history())?;
+            plotted = Some(Instant::now());
+        }
         session.note(format_args!("{} ({:.1} s)", describe(&epoch), start.elapsed().as_secs_f64()));
     }
 
@@ -176,6 +171,7 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
     if let Some(wanted) = command.until_accuracy.filter(|_| !command.is_done(history, u32::MAX)) {
         session.note(format_args!("the epochs ran out before the test accuracy reached {wanted}"));
     }
+    folder.write_plot(history)?;
     if let Some(plot) = &plot {
         figure(history).save(plot)?;
     }
@@ -200,24 +196,4 @@ fn describe(epoch: &Epoch) -> String {
         "epoch {number}: loss {loss:.4}, training {:.2}%{test}, rate {learning_rate:.1e}",
         100.0 * train_accuracy
     )
-}
-
-fn figure(history: &[Epoch]) -> Figure {
-    Figure::default().row(380, figures::training(history))
-}
-
-/// The last epoch's weights, and the history as a table and a plot.
-fn write_results(trainer: &Trainer, out: &Path) -> Result<()> {
-    let history = trainer.history();
-    let Some(last) = history.last() else { return Ok(()) };
-    write_weights(&trainer.network()?, &out.join(WEIGHTS_FOLDER), last.number)?;
-    write_file(&out.join(HISTORY), |file| {
-        writeln!(file, "epoch,loss,train_accuracy,test_accuracy,learning_rate")?;
-        history.iter().try_for_each(|Epoch { number, loss, train_accuracy, test_accuracy, learning_rate }| {
-            let test_accuracy = test_accuracy.map_or(String::new(), |accuracy| accuracy.to_string());
-            writeln!(file, "{number},{loss},{train_accuracy},{test_accuracy},{learning_rate}")
-        })
-    })?;
-    let svg = figure(history).to_svg()?;
-    Ok(write_file(&out.join(PLOT), |file| file.write_all(svg.as_bytes()))?)
 }

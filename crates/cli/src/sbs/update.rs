@@ -9,7 +9,6 @@ use quadriga_sbs::formats::Case;
 use quadriga_sbs::{Engine, Error, Negative, TensorMut, Update};
 use serde_json::json;
 
-use super::UPDATES_PER_CORE_SECOND;
 use crate::{Result, Session};
 
 #[derive(Args)]
@@ -45,7 +44,7 @@ pub fn run(Command { case: path, out, negative }: Command, session: &Session) ->
     h.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { bytes: len.saturating_mul(4) })?;
     h.resize(len, 0.0);
     OutputFile::check(&out)?;
-    let device = session.device_for(len as f64 * slots as f64 / UPDATES_PER_CORE_SECOND)?;
+    let device = session.device_for(update.core_seconds()?)?;
     let updated = Engine::new(&device)?.update(&update, TensorMut::host(&mut h, &shape));
     updated.map_err(|error| error.in_file(&path))?;
     let mut file = NpzWriter::create(&out)?;

@@ -1,14 +1,15 @@
 //! Images and labels, as IDX or `.npy` files that may be gzipped.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
 use quadriga_common::FileError;
-use quadriga_common::npy::{self, Array};
+use quadriga_common::npy::{self, Array, Data};
 
-use super::idx;
+use super::{idx, together};
 use crate::dataset::{Dataset, Images};
 use crate::error::{Error, Result};
 
@@ -40,8 +41,11 @@ fn read_array(path: &Path) -> Result<Array> {
 pub fn read_images(path: &Path) -> Result<Images> {
     let array = read_array(path)?;
     let shape = array.shape.clone();
-    let values: Vec<f32> = array.into_vec().map_err(|error| FileError::invalid(path, error))?;
-    Images::arranged(values, &shape).map_err(|error| error.in_file(path))
+    let images = match array.data {
+        Data::U8(bytes) => Images::from_bytes(&bytes, &shape),
+        _ => Images::arranged(array.into_vec().map_err(|error| FileError::invalid(path, error))?, &shape),
+    };
+    images.map_err(|error| error.in_file(path))
 }
 
 /// Reads `[N]` or `[N, 1]` whole numbers of any type.
@@ -85,32 +89,50 @@ impl Split {
 /// and so on, or else MNIST's `train-images-idx3-ubyte.gz` and so on, gzipped or not.
 pub fn find_split(folder: &Path, split: Split) -> Result<[PathBuf; 2]> {
     let prefix = if split == Split::Train { "train" } else { "t10k" };
-    let idx = |dash, ending| {
-        [
-            format!("{prefix}-images{dash}idx3-ubyte{ending}"),
-            format!("{prefix}-labels{dash}idx1-ubyte{ending}"),
-        ]
+    let idx = |what, axes| {
+        [('-', ".gz"), ('-', ""), ('.', "")]
+            .map(|(dash, ending)| folder.join(format!("{prefix}-{what}{dash}idx{axes}-ubyte{ending}")))
     };
-    let names = [split.storage(), idx('-', ".gz"), idx('-', ""), idx('.', "")];
-    let found =
-        names.iter().map(|pair| pair.each_ref().map(|name| folder.join(name))).find(|pair| pair[0].is_file());
-    found.ok_or_else(|| {
-        FileError::invalid(folder, format!("it has neither {} nor {}", names[0][0], names[1][0])).into()
-    })
+    let stored = split.storage().map(|name| together::locate(folder, name));
+    if stored[0].is_file() {
+        return Ok(stored);
+    }
+    // One of the two may have been unpacked. If the labels are missing, reading them says so.
+    let [images, labels] = [idx("images", 3), idx("labels", 1)]
+        .map(|paths| paths.iter().find(|path| path.is_file()).unwrap_or(&paths[0]).clone());
+    if !images.is_file() {
+        let cause = format!("it has neither {} nor {prefix}-images-idx3-ubyte.gz", split.storage()[0]);
+        return Err(FileError::invalid(folder, cause).into());
+    }
+    Ok([images, labels])
 }
 
 /// Writes a split into `folder` as pytorch-sbs reads it.
 pub fn write_split(folder: &Path, split: Split, dataset: &Dataset) -> Result<()> {
-    let [images, labels] = split.storage().map(|name| folder.join(name));
-    let [count, channels, rows, columns] = dataset.images.shape();
-    let pixels = rows * columns;
-    let each = dataset.images.values().chunks(channels * pixels);
-    let values: Vec<f32> = each
-        .flat_map(|image| (0..pixels).flat_map(move |pixel| image[pixel..].iter().step_by(pixels)))
-        .copied()
-        .collect();
-    let shape = [count, rows, columns, channels];
-    npy::write(&images, &shape[..if channels == 1 { 3 } else { 4 }], &values)?;
+    write_splits(folder, &[(split, dataset)])
+}
+
+/// Likewise for several. The folder is made if need be, and the files appear together or not at all.
+pub fn write_splits(folder: &Path, splits: &[(Split, &Dataset)]) -> Result<()> {
+    Ok(together::write(folder, |staged| {
+        splits.iter().try_for_each(|(split, dataset)| {
+            write_files(split.storage().map(|name| staged.join(name)), dataset)
+        })
+    })?)
+}
+
+fn write_files([images, labels]: [PathBuf; 2], dataset: &Dataset) -> std::result::Result<(), FileError> {
+    let ([count, channels, rows, columns], planar) = (dataset.images.shape(), dataset.images.values());
+    let (pixels, shape) = (rows * columns, [count, rows, columns, channels]);
+    let (shape, values) = if channels == 1 {
+        (&shape[..3], Cow::Borrowed(planar))
+    } else {
+        let each = planar.chunks(channels * pixels);
+        let values =
+            each.flat_map(|image| (0..pixels).flat_map(move |pixel| image[pixel..].iter().step_by(pixels)));
+        (&shape[..], values.copied().collect())
+    };
+    npy::write(&images, shape, &values)?;
     let wide: Vec<u64> = dataset.labels.iter().map(|&label| label.into()).collect();
-    Ok(npy::write(&labels, &[wide.len()], &wide)?)
+    npy::write(&labels, &[wide.len()], &wide)
 }

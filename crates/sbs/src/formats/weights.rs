@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use quadriga_common::{FileError, npy};
 
+use super::together;
 use crate::error::{Error, Result};
 use crate::layer::Layer;
 use crate::network::{Architecture, Network, Stage};
@@ -17,15 +18,14 @@ pub const WEIGHTS_FOLDER: &str = "Parameters";
 type Files = BTreeMap<String, PathBuf>;
 
 fn list(folder: &Path) -> Result<BTreeMap<usize, Files>> {
-    let (failed, mut layers) = (FileError::reading(folder), BTreeMap::<usize, Files>::new());
-    for entry in folder.read_dir().map_err(failed)? {
-        let entry = entry.map_err(failed)?;
-        let name = entry.file_name().to_string_lossy().to_lowercase();
+    let mut layers = BTreeMap::<usize, Files>::new();
+    for file in together::names(folder).map_err(FileError::reading(folder))? {
+        let name = file.to_string_lossy().to_lowercase();
         let middle = name.strip_prefix("weight_l").and_then(|rest| rest.strip_suffix(".npy"));
         if let Some((layer, tag)) = middle.and_then(|middle| middle.split_once('_'))
             && let Ok(layer) = layer.parse()
         {
-            layers.entry(layer).or_default().insert(tag.to_owned(), entry.path());
+            layers.entry(layer).or_default().insert(tag.to_owned(), together::locate(folder, &file));
         }
     }
     Ok(layers)
@@ -89,18 +89,18 @@ fn read_layer(layer: &Layer, path: &Path) -> Result<Vec<f32>> {
     layer.normalise(&mut weights).map(|()| weights)
 }
 
-/// Writes a file for each layer, SbS pooling apart, into `folder`, which is made if need be.
+/// Writes a file for each layer, SbS pooling apart, into `folder`, which is made if need be. They
+/// appear together or not at all.
 pub fn write_weights(network: &Network, folder: &Path, epoch: u32) -> Result<()> {
-    std::fs::create_dir_all(folder).map_err(FileError::writing(folder))?;
-    for (number, (stage, weights)) in network.architecture().stages.iter().zip(network.weights()).enumerate()
-    {
-        if let Some(layer) = stage.stored() {
+    let stages = network.architecture().stages.iter().zip(network.weights()).enumerate();
+    let mut layers = stages.filter_map(|(number, (stage, weights))| Some((number, stage.stored()?, weights)));
+    Ok(together::write(folder, |staged| {
+        layers.try_for_each(|(number, layer, weights)| {
             npy::write(
-                &folder.join(format!("Weight_L{number}_S{epoch}.npy")),
+                &staged.join(format!("Weight_L{number}_S{epoch}.npy")),
                 &layer.weights_shape(),
                 weights,
-            )?;
-        }
-    }
-    Ok(())
+            )
+        })
+    })?)
 }

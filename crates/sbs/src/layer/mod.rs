@@ -8,6 +8,7 @@ mod spikes;
 use quadriga_sbs_kernels::map::layout::Schedule;
 use quadriga_sbs_kernels::sampler::Order;
 use quadriga_sbs_kernels::window::Geometry;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use simt::Ptr;
 use simt::rng::{philox, uniform};
@@ -120,6 +121,11 @@ impl Purpose {
     }
 }
 
+pub(crate) fn check_weight_range([low, high]: [f32; 2]) -> Result<()> {
+    in_range("the low end of weight_noise_range", low, 0.0..=1e30)?;
+    in_range("the high end of weight_noise_range", high, low.max(1e-30)..=1e30)
+}
+
 impl Layer {
     /// A spiking layer with a square window that moves by one pixel.
     pub const fn spiking(channels: usize, neurons: usize, kernel: usize, spikes: usize) -> Self {
@@ -145,11 +151,11 @@ impl Layer {
     /// Weights drawn evenly from `range`, with each column then scaled to sum to 1.
     pub fn random_weights(&self, range: [f32; 2], seed: u64, layer: u32) -> Result<Vec<f32>> {
         self.check()?;
-        in_range("the low end of weight_noise_range", range[0], 0.0..=1e30)?;
-        in_range("the high end of weight_noise_range", range[1], range[0].max(1e-30)..=1e30)?;
+        check_weight_range(range)?;
         let (key, [inputs, neurons]) = (Purpose::Weights.key(seed, 0, layer), self.weights_shape());
         let weight = |i| range[0] + (range[1] - range[0]) * uniform(philox(key, [i as u32, 0, 0, 0])[0]);
-        let mut weights: Vec<f32> = (0..inputs * neurons).map(weight).collect();
+        let mut weights: Vec<f32> =
+            (0..inputs * neurons).into_par_iter().with_min_len(1 << 14).map(weight).collect();
         self.normalise(&mut weights)?;
         Ok(weights)
     }

@@ -10,10 +10,10 @@ pub(crate) use pass::{Pass, Source, Step};
 
 use crate::error::{Result, in_range};
 use crate::layer::{Dynamics, Layer};
-use crate::window::{Sizes, Window};
+use crate::window::{MOST_ELEMENTS, Sizes, Window};
 
 /// The most stages in a network.
-const MOST_STAGES: usize = 1000;
+pub(crate) const MOST_STAGES: usize = 1000;
 
 /// One stage of a network. A stage's number is its place in the network, from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -135,7 +135,16 @@ impl Architecture {
                 Stage::OnOff => Ok(()),
             };
             checked.map_err(|error| error.in_layer(number))
-        })
+        })?;
+        let weights = |stage: &Stage| match stage {
+            Stage::Layer(layer, _) => layer.weights_shape().iter().product(),
+            _ => 0,
+        };
+        in_range(
+            "the number of weights in all layers",
+            self.stages.iter().map(weights).sum(),
+            0..=MOST_ELEMENTS,
+        )
     }
 }
 

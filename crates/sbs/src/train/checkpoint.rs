@@ -6,7 +6,7 @@ use quadriga_common::npy::{Npz, NpzWriter};
 use serde::{Deserialize, Serialize};
 
 use super::{Course, Settings, Trainer};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, in_range};
 use crate::network::{Architecture, Stage};
 use crate::tensor::Tensor;
 
@@ -31,7 +31,14 @@ impl Run {
                 format!("it is {version:?}, and this program reads {VERSION}"),
             ));
         }
-        serde_json::from_slice(&file.values("run")?.1).map_err(|error| Error::setting("run", error))
+        let run: Self =
+            serde_json::from_slice(&file.values("run")?.1).map_err(|error| Error::setting("run", error))?;
+        run.settings.check()?;
+        in_range("run.pending", run.pending, 0..=u32::MAX as usize)?;
+        in_range("run.course.batches", run.course.batches, 0..=1 << 53)?;
+        in_range("run.course.updates", run.course.updates, 0..=1 << 53)?;
+        in_range("run.course.rate", run.course.rate.value, 0.0..=run.settings.learning_rate)?;
+        Ok(run)
     }
 }
 

@@ -105,7 +105,7 @@ impl Trainer {
         pass.steps = Step::plan(network.architecture(), train.images.image_shape())?;
         in_range("batch_size", settings.batch_size.min(count), 1..=(1 << 30) / pass.longest())?;
         for data in [train].into_iter().chain(test) {
-            in_range("the number of images", data.images.count(), 1..=1 << 30)?;
+            in_range("the number of images", data.images.count(), 1..=1 << 29)?;
             data.check_labels(pass.classes())?;
             if data.images.image_shape() != train.images.image_shape() {
                 let expected = format!("{:?} to an image, as in training", train.images.image_shape());

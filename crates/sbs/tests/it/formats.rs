@@ -217,3 +217,72 @@ fn spiking_and_nnmf_layers_keep_their_step_sizes_apart() {
         assert_eq!(Config::read(&[folder.path()]).unwrap(), config);
     }
 }
+
+#[test]
+fn settings_read_the_same_however_they_are_typed() {
+    let folder = config_folder(NETWORK, DEF);
+    let clean = Config::read(&[folder.path()]).unwrap();
+    let def = DEF.replace("\"batch_size\": 7", "\"Batch_Size \": 7.0").replace("[30]", "[3e1]");
+    fs::write(folder.path().join("def.json"), def).unwrap();
+    fs::write(folder.path().join("network.json"), NETWORK.replace("[8, 5]", "[8.0, 5.00]")).unwrap();
+    assert_eq!(Config::read(&[folder.path()]).unwrap(), clean);
+}
+
+#[test]
+fn configurations_past_the_limits_are_refused() {
+    let refused = |network: &str, def: &str, words| {
+        assert_refused(Config::read(&[config_folder(network, def).path()]), words)
+    };
+    let layers = |count: usize, sizes: &str| {
+        let (types, sizes) = (vec!["\"SbS\""; count].join(","), vec![sizes; count.min(9)].join(","));
+        format!(
+            r#"{{"network_structure": {{"layer_type": [{types}], "forward_neuron_numbers": [{sizes}]}}}}"#
+        )
+    };
+    refused(&layers(150_000, "[1, 1]"), DEF, &["the number of layers"]);
+    refused(&layers(9, "[16384, 16384]"), DEF, &["weights in all layers"]);
+    refused(NETWORK, &DEF.replace("7,", "7.5,"), &["def.json", "batch_size"]);
+    refused(
+        NETWORK,
+        &DEF.replace("\"epsilon_0\": 0.5", "\"forgetting_offset\": 1e30"),
+        &["forgetting_offset"],
+    );
+    refused(
+        NETWORK,
+        &DEF.replace("\"loss_mode\": 1", "\"weight_noise_range\": [2, 1]"),
+        &["weight_noise_range"],
+    );
+}
+
+#[test]
+fn bytes_and_floats_give_the_same_images() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("images");
+    for (shape, modulus) in [([2, 5, 4, 3], 256), ([2, 3, 5, 4], 256), ([2, 5, 4, 3], 2)] {
+        let bytes: Vec<u8> = (0..120).map(|i| (i * 7 % modulus) as u8).collect();
+        npy::write(&path, &shape, &bytes).unwrap();
+        let expected = Images::arranged(bytes.into_iter().map(f32::from).collect(), &shape).unwrap();
+        assert_eq!((expected.shape(), read_images(&path).unwrap()), ([2, 3, 5, 4], expected));
+    }
+}
+
+#[test]
+fn one_file_of_a_download_may_be_unpacked() {
+    let folder = tempfile::tempdir().unwrap();
+    let paths =
+        ["train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte"].map(|name| folder.path().join(name));
+    paths.iter().for_each(|path| fs::write(path, []).unwrap());
+    assert_eq!(find_split(folder.path(), Split::Train).unwrap(), paths);
+}
+
+#[test]
+fn weights_that_cannot_all_be_written_replace_none() {
+    let folder = tempfile::tempdir().unwrap();
+    let [old, new] = [1, 2].map(|seed| Network::random(Architecture::mnist(), seed).unwrap());
+    write_weights(&old, folder.path(), 0).unwrap();
+    let (blocked, aside) = (folder.path().join("Weight_L4_S0.npy"), folder.path().join("aside"));
+    fs::rename(&blocked, &aside).and_then(|()| fs::create_dir(&blocked)).unwrap();
+    assert!(write_weights(&new, folder.path(), 0).unwrap_err().to_string().contains("Weight_L4_S0.npy"));
+    fs::remove_dir(&blocked).and_then(|()| fs::rename(&aside, &blocked)).unwrap();
+    assert_eq!(read_weights(Architecture::mnist(), folder.path()).unwrap(), old);
+}

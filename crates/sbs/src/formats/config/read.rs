@@ -1,10 +1,12 @@
 //! What the keys mean.
 
+use std::path::PathBuf;
+
 use super::Config;
 use super::keys::Keys;
-use crate::error::{Error, Result};
-use crate::layer::{Cooldown, Dynamics, Layer, Spiking};
-use crate::network::{Architecture, Learning, Stage};
+use crate::error::{Error, Result, in_range};
+use crate::layer::{Cooldown, Dynamics, Layer, Spiking, check_weight_range};
+use crate::network::{Architecture, Learning, MOST_STAGES, Stage};
 use crate::train::{Augmentation, Loss, Plateau, Settings};
 use crate::window::Window;
 
@@ -28,11 +30,12 @@ fn unsupported(name: &str, value: impl std::fmt::Debug, supported: &str) -> Erro
 }
 
 impl Keys {
-    pub fn config(&self) -> Result<Config> {
+    pub fn config(&self, data_path: Option<PathBuf>) -> Result<Config> {
         let structure = &self.network_structure;
         if structure.layer_type.is_empty() {
             return Err(Error::setting("network_structure.layer_type", "it is missing or empty"));
         }
+        in_range("the number of layers", structure.layer_type.len(), 1..=MOST_STAGES)?;
         let stages =
             (0..structure.layer_type.len()).map(|n| self.stage(n).map_err(|error| error.in_layer(n)));
         let crop = self.augmentation.crop_width_in_pixel;
@@ -52,7 +55,7 @@ impl Keys {
                 return Err(Error::setting("weight_noise_range", format!("{other:?} is not a pair")));
             }
         };
-        let data_path = Some(self.data_path.clone()).filter(|path| !path.as_os_str().is_empty());
+        check_weight_range(weight_range)?;
         Ok(Config {
             architecture,
             settings: self.settings()?,
@@ -111,7 +114,7 @@ impl Keys {
 
     fn settings(&self) -> Result<Settings> {
         let keys = &self.learning_parameters;
-        if !keys.optimizer_name.eq_ignore_ascii_case("Adam") {
+        if !keys.optimizer_name.trim().eq_ignore_ascii_case("Adam") {
             return Err(Error::setting(
                 "optimizer_name",
                 format!("{:?} is not supported; there is Adam", keys.optimizer_name),
@@ -145,7 +148,7 @@ impl Keys {
                 other => return Err(unsupported("loss_mode", other, "0 and 1")),
             },
             scale_gradients: !keys.disable_scale_grade,
-            plateau: match &*keys.lr_schedule_name.to_lowercase() {
+            plateau: match &*keys.lr_schedule_name.trim().to_lowercase() {
                 "reducelronplateau" => Some(plateau),
                 "none" => None,
                 _ => {
