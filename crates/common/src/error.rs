@@ -35,8 +35,20 @@ impl FileError {
         Self::Invalid { path: path.to_owned(), reason: reason.to_string() }
     }
 
-    /// Whether the user's input is at fault, as opposed to a failure while running.
+    /// Whether the user's input is at fault, as opposed to a failure while running. An output
+    /// whose name cannot be used is bad input; a full disk is not.
     pub fn is_bad_input(&self) -> bool {
-        !matches!(self, Self::Write { .. })
+        use io::ErrorKind::*;
+        let Self::Write { cause, .. } = self else { return true };
+        matches!(
+            cause.kind(),
+            NotFound
+                | NotADirectory
+                | IsADirectory
+                | AlreadyExists
+                | InvalidFilename
+                | PermissionDenied
+                | ReadOnlyFilesystem
+        )
     }
 }

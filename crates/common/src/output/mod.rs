@@ -1,17 +1,18 @@
 //! Output files that appear whole or not at all.
 
+mod temporary;
+
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
-
+use self::temporary::Temporary;
 use crate::FileError;
 
 /// Where the bytes go until the file is finished.
 enum Staging {
     /// Removed if the file is dropped unfinished.
-    Temporary(TempPath),
+    Temporary(Temporary),
     /// Kept if the file is dropped unfinished.
     Partial(PathBuf),
     /// A device, a pipe or an open descriptor, which renaming would replace.
@@ -32,12 +33,7 @@ impl OutputFile {
     /// A file that leaves nothing behind unless it is finished.
     pub fn create(path: &Path) -> Result<Self, FileError> {
         Self::open(path, |target| {
-            let folder = target.parent().unwrap_or(Path::new("."));
-            // `File::create_new` gives the usual permissions, where a temporary file is private.
-            let file = tempfile::Builder::new()
-                .prefix(".quadriga-")
-                .make_in(folder, |path| File::create_new(path))?;
-            let (file, temporary) = file.into_parts();
+            let (file, temporary) = Temporary::create(target.parent().unwrap_or(Path::new(".")))?;
             Ok((file, Staging::Temporary(temporary)))
         })
     }
@@ -48,12 +44,30 @@ impl OutputFile {
     pub fn streamed(path: &Path) -> Result<Self, FileError> {
         Self::open(path, |target| {
             let partial = target.with_added_extension("partial");
-            let mut file = claim(&partial)?;
+            let mut file = claim(&partial, true)?;
             if file.metadata()?.len() > 0 {
                 let mut names = (1u32..).map(|number| partial.with_added_extension(number.to_string()));
                 fs::rename(&partial, names.find(|name| !name.exists()).unwrap_or_default())?;
-                file = claim(&partial)?;
+                file = claim(&partial, true)?;
             }
+            Ok((file, Staging::Partial(partial)))
+        })
+    }
+
+    /// Goes on with the `NAME.partial` that [`Self::streamed`] left, after its first `len` bytes.
+    /// One that is missing, shorter or still being written is an error.
+    pub fn continued(path: &Path, len: u64) -> Result<Self, FileError> {
+        Self::open(path, |target| {
+            let partial = target.with_added_extension("partial");
+            let mut file = claim(&partial, false)?;
+            if file.metadata()?.len() < len {
+                return Err(io::Error::other(format!(
+                    "{} has lost some of its {len} bytes",
+                    partial.display()
+                )));
+            }
+            file.set_len(len)?;
+            file.seek(SeekFrom::End(0))?;
             Ok((file, Staging::Partial(partial)))
         })
     }
@@ -74,8 +88,15 @@ impl OutputFile {
             Ok(found) if !found.is_file() || is_descriptor(&target) => {
                 File::options().append(true).open(path).map(|file| (file, Staging::Direct))
             }
-            Ok(found) => stage(&target)
-                .and_then(|staged| staged.0.set_permissions(found.permissions()).map(|()| staged)),
+            // Renaming would replace even a file that its owner has protected.
+            Ok(found) => {
+                File::options().append(true).open(path).and_then(|_| stage(&target)).inspect(|staged| {
+                    // Some file systems have no permissions.
+                    let _ = staged.0.set_permissions(found.permissions());
+                })
+            }
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            Err(_) if names_a_folder(&target) => Err(io::ErrorKind::IsADirectory.into()),
             Err(_) => stage(&target),
         };
         let (file, staging) = opened.map_err(FileError::writing(path))?;
@@ -90,7 +111,7 @@ impl OutputFile {
     /// Where it lies until it is finished: for a library that opens files by name.
     pub fn staging_path(&self) -> &Path {
         match &self.staging {
-            Staging::Temporary(path) => path,
+            Staging::Temporary(temporary) => temporary.path(),
             Staging::Partial(path) => path,
             Staging::Direct => &self.path,
         }
@@ -101,26 +122,29 @@ impl OutputFile {
         self.writer.get_ref()
     }
 
+    /// Puts the bytes written so far on the disk.
+    pub fn sync(&mut self) -> Result<(), FileError> {
+        let is_direct = matches!(self.staging, Staging::Direct);
+        let synced =
+            self.writer.flush().and_then(|()| if is_direct { Ok(()) } else { self.file().sync_all() });
+        synced.map_err(FileError::writing(&self.path))
+    }
+
     /// Puts the bytes on the disk and gives the file its name.
-    pub fn finish(self) -> Result<(), FileError> {
-        let Self { mut writer, staging, path, target } = self;
-        let done = writer.flush().and_then(|()| match staging {
-            Staging::Temporary(temporary) => {
-                writer.get_ref().sync_all()?;
-                Ok(temporary.persist(target)?)
-            }
-            Staging::Partial(partial) => {
-                writer.get_ref().sync_all().and_then(|()| fs::rename(partial, target))
-            }
+    pub fn finish(mut self) -> Result<(), FileError> {
+        self.sync()?;
+        let named = match self.staging {
+            Staging::Temporary(temporary) => temporary.persist(&self.target),
+            Staging::Partial(partial) => fs::rename(partial, &self.target),
             Staging::Direct => Ok(()),
-        });
-        done.map_err(FileError::writing(&path))
+        };
+        named.map_err(FileError::writing(&self.path))
     }
 }
 
 /// Opens `path` and locks it, unless another run holds the lock.
-fn claim(path: &Path) -> io::Result<File> {
-    let file = File::options().write(true).create(true).truncate(false).open(path)?;
+fn claim(path: &Path, create: bool) -> io::Result<File> {
+    let file = File::options().write(true).create(create).truncate(false).open(path)?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
             Err(io::Error::other(format!("another run is writing {}", path.display())))
@@ -128,6 +152,12 @@ fn claim(path: &Path) -> io::Result<File> {
         // Some cluster file systems have no locks.
         Ok(()) | Err(TryLockError::Error(_)) => Ok(file),
     }
+}
+
+/// Whether `path` can only be a folder, as `out/` and `out/.` can.
+fn names_a_folder(path: &Path) -> bool {
+    let spelt = path.as_os_str().as_encoded_bytes();
+    path.file_name().is_none_or(|name| !spelt.ends_with(name.as_encoded_bytes()))
 }
 
 /// Whether `path` names something that is open already, as `/dev/stdout` does.
@@ -225,10 +255,38 @@ mod tests {
     }
 
     #[test]
+    fn a_stream_goes_on_from_where_it_was_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out");
+        assert!(OutputFile::continued(&path, 0).is_err());
+        OutputFile::streamed(&path).unwrap().write_all(b"one,tw").unwrap();
+        assert!(OutputFile::continued(&path, 7).is_err());
+        let mut file = OutputFile::continued(&path, 4).unwrap();
+        file.write_all(b"2").unwrap();
+        file.finish().unwrap();
+        assert_eq!(listing(folder.path()), [("out".into(), "one,2".into())]);
+    }
+
+    #[test]
+    fn a_library_can_write_it_by_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let [kept, dropped] =
+            ["kept", "dropped"].map(|name| OutputFile::create(&folder.path().join(name)).unwrap());
+        for file in [&kept, &dropped] {
+            fs::write(fs::canonicalize(file.staging_path()).unwrap(), "rows").unwrap();
+        }
+        kept.finish().unwrap();
+        drop(dropped);
+        assert_eq!(listing(folder.path()), [("kept".into(), "rows".into())]);
+    }
+
+    #[test]
     fn a_folder_or_a_missing_one_is_found_out_early() {
         let folder = tempfile::tempdir().unwrap();
-        assert!(OutputFile::check(folder.path()).is_err());
-        assert!(OutputFile::check(&folder.path().join("absent/out")).is_err());
+        for name in [".", "absent/out", "absent/", "absent/.", &"long".repeat(100)] {
+            assert!(OutputFile::check(&folder.path().join(name)).unwrap_err().is_bad_input(), "{name}");
+        }
+        assert!(OutputFile::check(Path::new("")).unwrap_err().is_bad_input());
         OutputFile::check(&folder.path().join("out")).unwrap();
         assert_eq!(listing(folder.path()), []);
     }
