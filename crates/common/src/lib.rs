@@ -22,7 +22,7 @@ mod stored;
 mod text;
 
 pub use error::FileError;
-pub use memory::{host_memory, prefer_huge_pages};
+pub use memory::{host_memory, max_unpacked_bytes, prefer_huge_pages};
 pub use output::{OutputFile, check_not_an_input, write_file};
 pub use progress::{Cancelled, Progress, Update};
 pub use stored::{Checksummed, Stored, StoredFormat};

@@ -24,7 +24,7 @@ pub trait Element: Pod + std::fmt::Display {
 
 macro_rules! elements {
     ($($variant:ident $type:ident $kind:literal $class:ident),*) => {
-        /// An array's elements, in C order. Booleans are `U8`.
+        /// An array's elements, in C order. Booleans are `U8`, and half floats `F32`.
         #[derive(Clone, Debug, PartialEq)]
         #[allow(missing_docs)]
         pub enum Data {
@@ -59,9 +59,9 @@ macro_rules! elements {
                 }
             }
 
-            fn convert<T: Element>(&self) -> Result<Vec<T>, (usize, String)> {
+            fn convert<T: Element>(&self, shape: &[usize]) -> Result<Vec<T>, ConversionError> {
                 match self {
-                    $(Self::$variant(values) => convert(values)),*
+                    $(Self::$variant(values) => convert(values, shape)),*
                 }
             }
         }
@@ -102,10 +102,16 @@ elements!(
     F32 f32 'f' Float, F64 f64 'f' Float
 );
 
-fn convert<S: Element, T: Element>(values: &[S]) -> Result<Vec<T>, (usize, String)> {
-    let mut converted = Vec::with_capacity(values.len());
+fn convert<S: Element, T: Element>(values: &[S], shape: &[usize]) -> Result<Vec<T>, ConversionError> {
+    let (mut converted, len, wanted) = (Vec::new(), values.len(), std::any::type_name::<T>());
+    let bytes = (len as u64).saturating_mul((size_of::<S>() + size_of::<T>()) as u64);
+    if bytes > crate::host_memory() || converted.try_reserve_exact(len).is_err() {
+        return Err(ConversionError::TooLarge { len, wanted });
+    }
     for (at, value) in values.iter().enumerate() {
-        converted.push(T::narrow(value.widen()).ok_or_else(|| (at, value.to_string()))?);
+        let inexact =
+            || ConversionError::Inexact { index: unravel(at, shape), value: value.to_string(), wanted };
+        converted.push(T::narrow(value.widen()).ok_or_else(inexact)?);
     }
     Ok(converted)
 }
@@ -137,23 +143,22 @@ pub struct Array {
     pub data: Data,
 }
 
-/// An element does not fit the type that was asked for.
+/// An array cannot be had as the type that was asked for.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("element {index:?} is {value}, which is not a valid {wanted}")]
-pub struct ConversionError {
-    index: Vec<usize>,
-    value: String,
-    wanted: &'static str,
+#[allow(missing_docs)]
+pub enum ConversionError {
+    /// An element does not fit the type.
+    #[error("element {index:?} is {value}, which is not a valid {wanted}")]
+    Inexact { index: Vec<usize>, value: String, wanted: &'static str },
+    /// The copy does not fit in memory.
+    #[error("its {len} elements do not fit in memory as {wanted}")]
+    TooLarge { len: usize, wanted: &'static str },
 }
 
 impl Array {
     /// The elements as `T`s, without a copy if they already are. Floats round; an integer must be exact.
     pub fn into_vec<T: Element>(self) -> Result<Vec<T>, ConversionError> {
-        T::unwrap(self.data).or_else(|data| data.convert()).map_err(|(at, value)| ConversionError {
-            index: unravel(at, &self.shape),
-            value,
-            wanted: std::any::type_name::<T>(),
-        })
+        T::unwrap(self.data).or_else(|data| data.convert(&self.shape))
     }
 }
 

@@ -1,33 +1,34 @@
 //! NumPy's `.npy` and `.npz` files.
 //!
-//! Booleans, integers, `f32` and `f64` are read in either byte order and either element order. The
-//! size that a header claims is checked against the file before anything is allocated.
+//! Booleans, integers and floats of 16 to 64 bits are read in either byte order and either element
+//! order. The size that a header claims is checked against the file and the host's memory before
+//! anything is allocated.
 
+mod archive;
 mod array;
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Read, Write};
+use std::path::Path;
 
+pub use archive::{Npz, NpzWriter};
 pub use array::{Array, ConversionError, Data, Element, unravel};
 use npyz::{DType, Endianness, NpyHeader, Order, WriterBuilder};
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::{FileError, OutputFile};
+use crate::{FileError, host_memory};
 
 /// What an `.npy` file starts with.
 pub const MAGIC: &[u8] = b"\x93NUMPY";
-/// NumPy's own limit.
+// NumPy's own limits.
 const MAX_HEADER_BYTES: usize = 10_000;
-/// The most that deflate can expand its input.
-const MAX_DEFLATE_RATIO: u64 = 1032;
+const MAX_AXES: usize = 64;
 
 fn read_header(reader: &mut impl Read) -> Result<(NpyHeader, usize), String> {
     let mut bytes = Vec::new();
     let mut more = |bytes: &mut Vec<u8>, count: usize| match reader.take(count as u64).read_to_end(bytes) {
         Err(error) => Err(error.to_string()),
         Ok(_) if bytes.is_empty() => Err("the file is empty".to_owned()),
+        Ok(_) if bytes.starts_with(b"PK") => Err("this is an .npz archive, not an .npy file".to_owned()),
         Ok(_) if !bytes.starts_with(&MAGIC[..bytes.len().min(6)]) => {
             Err("this is not an .npy file".to_owned())
         }
@@ -50,23 +51,45 @@ fn read_header(reader: &mut impl Read) -> Result<(NpyHeader, usize), String> {
     Ok((header, bytes.len()))
 }
 
+/// The lengths of the axes, within NumPy's limits: so no product of them overflows, even beside a 0.
+fn checked_shape(header: &NpyHeader) -> Result<Vec<usize>, String> {
+    let shape = header.shape();
+    if shape.len() > MAX_AXES {
+        return Err(format!("its {} axes are past the limit of {MAX_AXES}", shape.len()));
+    }
+    match shape.iter().try_fold(8isize, |bytes, &len| bytes.checked_mul(len.max(1).try_into().ok()?)) {
+        Some(_) => Ok(shape.iter().map(|&len| len as usize).collect()),
+        None => Err(format!("the file is too short for its shape {shape:?}")),
+    }
+}
+
 /// Reads an `.npy` stream of at most `max_bytes`. The error is the cause, without a file's name.
 pub fn read_from(mut reader: impl Read, max_bytes: u64) -> Result<Array, String> {
     let (header, header_bytes) = read_header(&mut reader)?;
-    let unsupported =
-        || format!("its type {} is not a boolean, an integer, f32 or f64", header.dtype().descr());
+    let unsupported = || {
+        format!(
+            "its type {} is not a boolean, an integer or a float of 16 to 64 bits",
+            header.dtype().descr()
+        )
+    };
     let DType::Plain(dtype) = header.dtype() else { return Err(unsupported()) };
-    let kind = dtype.type_char().to_str().replace('b', "u").parse().map_err(|_| unsupported())?;
-    let size = dtype.size_field() as usize;
+    let (kind, size) = (dtype.type_char().to_str(), dtype.size_field() as usize);
+    let is_half = (kind, size) == ("f", 2);
+    let kind = if kind == "b" || is_half { 'u' } else { kind.parse().map_err(|_| unsupported())? };
     Data::zeros(kind, size, 0).ok_or_else(unsupported)?;
 
-    let shape: Vec<usize> = header.shape().iter().map(|&len| len as usize).collect();
+    let shape = checked_shape(&header)?;
     let cut_off = || format!("the file is too short for its shape {shape:?}");
-    let room = max_bytes.saturating_sub(header_bytes as u64) / size as u64;
-    let len = shape.iter().try_fold(1usize, |len, &axis| len.checked_mul(axis));
-    let len = len.filter(|&len| len as u64 <= room).ok_or_else(cut_off)?;
+    let too_large = || format!("its shape {shape:?} does not fit in memory");
+    let len = shape.iter().product::<usize>();
+    let bytes = (len * size) as u64;
+    if bytes > max_bytes.saturating_sub(header_bytes as u64) {
+        return Err(cut_off());
+    }
+    let needs_copy = header.order() == Order::Fortran && shape.len() > 1;
+    let held = bytes.saturating_mul(if is_half { 3 } else { 1 + u64::from(needs_copy) });
     let mut data =
-        Data::zeros(kind, size, len).ok_or_else(|| format!("its shape {shape:?} does not fit in memory"))?;
+        (held <= host_memory()).then(|| Data::zeros(kind, size, len)).flatten().ok_or_else(too_large)?;
     reader.read_exact(data.bytes_mut()).map_err(|error| match error.kind() {
         io::ErrorKind::UnexpectedEof => cut_off(),
         _ => error.to_string(),
@@ -76,8 +99,11 @@ pub fn read_from(mut reader: impl Read, max_bytes: u64) -> Result<Array, String>
     if size > 1 && dtype.endianness() != Endianness::of_machine() {
         data.bytes_mut().chunks_exact_mut(size).for_each(<[u8]>::reverse);
     }
-    if header.order() == Order::Fortran {
+    if needs_copy {
         data.reorder_from_fortran(&shape);
+    }
+    if is_half && let Data::U16(bits) = &data {
+        data = Data::F32(bits.iter().map(|&bits| half::f16::from_bits(bits).to_f32()).collect());
     }
     Ok(Array { shape, data })
 }
@@ -85,7 +111,9 @@ pub fn read_from(mut reader: impl Read, max_bytes: u64) -> Result<Array, String>
 /// Reads an `.npy` file.
 pub fn read(path: &Path) -> Result<Array, FileError> {
     let file = File::open(path).map_err(FileError::reading(path))?;
-    let bytes = file.metadata().map_err(FileError::reading(path))?.len();
+    let found = file.metadata().map_err(FileError::reading(path))?;
+    // A pipe has no length to ask for.
+    let bytes = if found.is_file() { found.len() } else { u64::MAX };
     read_from(file, bytes).map_err(|reason| FileError::invalid(path, reason))
 }
 
@@ -113,97 +141,6 @@ pub fn write<T: Element>(path: &Path, shape: &[usize], values: &[T]) -> Result<(
     })
 }
 
-/// An `.npz` file, open for reading.
-pub struct Npz {
-    path: PathBuf,
-    bytes: u64,
-    archive: ZipArchive<BufReader<File>>,
-}
-
-impl Npz {
-    /// Opens the file and reads its table of contents.
-    pub fn open(path: &Path) -> Result<Self, FileError> {
-        let file = File::open(path).map_err(FileError::reading(path))?;
-        let bytes = file.metadata().map_err(FileError::reading(path))?.len();
-        let archive = ZipArchive::new(BufReader::new(file)).map_err(|error| match bytes {
-            0 => FileError::invalid(path, "the file is empty"),
-            _ => FileError::invalid(path, format!("this is not an .npz file, or it is cut off ({error})")),
-        })?;
-        Ok(Self { path: path.to_owned(), bytes, archive })
-    }
-
-    /// Whether it has an array called `name`.
-    pub fn contains(&self, name: &str) -> bool {
-        self.archive.index_for_name(&format!("{name}.npy")).is_some()
-    }
-
-    /// The array called `name`.
-    pub fn array(&mut self, name: &str) -> Result<Array, FileError> {
-        if !self.contains(name) {
-            return Err(FileError::invalid(&self.path, format!("it has no array called `{name}`")));
-        }
-        let read = self.archive.by_name(&format!("{name}.npy")).map_err(|error| error.to_string()).and_then(
-            |entry| {
-                let max_bytes = entry.size().min(self.bytes.saturating_mul(MAX_DEFLATE_RATIO));
-                read_from(entry, max_bytes)
-            },
-        );
-        read.map_err(|reason| FileError::invalid(&self.path, format!("array `{name}`: {reason}")))
-    }
-
-    /// The shape of the array called `name`, and its elements as `T`s.
-    pub fn values<T: Element>(&mut self, name: &str) -> Result<(Vec<usize>, Vec<T>), FileError> {
-        let array = self.array(name)?;
-        let shape = array.shape.clone();
-        let values = array
-            .into_vec()
-            .map_err(|error| FileError::invalid(&self.path, format!("array `{name}`: {error}")));
-        Ok((shape, values?))
-    }
-}
-
-/// An uncompressed `.npz` file, being written. It appears in [`Self::finish`].
-pub struct NpzWriter {
-    path: PathBuf,
-    archive: ZipWriter<OutputFile>,
-}
-
-impl NpzWriter {
-    /// Starts the file.
-    pub fn create(path: &Path) -> Result<Self, FileError> {
-        let mut file = OutputFile::create(path)?;
-        // An archive goes back to fill in sizes, which a pipe does not allow.
-        file.stream_position().map_err(FileError::writing(path))?;
-        Ok(Self { path: path.to_owned(), archive: ZipWriter::new(file) })
-    }
-
-    /// Adds C-order `values` under `name`. Panics if `shape` does not fit.
-    pub fn add<T: Element>(&mut self, name: &str, shape: &[usize], values: &[T]) -> Result<(), FileError> {
-        self.add_streamed::<T>(name, shape, |out| out.write_all(bytes_of(shape, values)))
-    }
-
-    /// As [`Self::add`], for an array that is not in memory: `write` gives the bytes of all its `T`s.
-    pub fn add_streamed<T: Element>(
-        &mut self,
-        name: &str,
-        shape: &[usize],
-        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<(), FileError> {
-        let options =
-            SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
-        let started = self.archive.start_file(format!("{name}.npy"), options).map_err(io::Error::from);
-        started
-            .and_then(|()| write_header::<T>(&mut self.archive, shape))
-            .and_then(|()| write(&mut self.archive))
-            .map_err(FileError::writing(&self.path))
-    }
-
-    /// Ends the file and gives it its name.
-    pub fn finish(self) -> Result<(), FileError> {
-        self.archive.finish().map_err(|error| FileError::writing(&self.path)(error.into()))?.finish()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -223,6 +160,21 @@ mod tests {
     }
 
     #[test]
+    fn half_floats_widen_exactly() {
+        let data = [0x3C00u16, 0xC100, 0x0001, 0x7BFF].map(u16::to_le_bytes);
+        let array =
+            parse("{'descr': '<f2', 'fortran_order': False, 'shape': (4,)}", data.as_flattened()).unwrap();
+        assert_eq!(array.data, Data::F32(vec![1.0, -2.5, 1.0 / 16_777_216.0, 65504.0]));
+    }
+
+    #[test]
+    fn a_stream_cannot_claim_more_than_the_memory() {
+        let mut header = Vec::new();
+        write_header::<u8>(&mut header, &[1 << 50]).unwrap();
+        assert!(read_from(&*header, u64::MAX).unwrap_err().contains("does not fit in memory"));
+    }
+
+    #[test]
     fn an_inexact_integer_is_refused_with_its_index() {
         let array = Array { shape: vec![2, 2], data: Data::F64(vec![1.0, 2.0, 2.5, 300.0]) };
         let message = array.into_vec::<u8>().unwrap_err().to_string();
@@ -237,30 +189,12 @@ mod tests {
         };
         assert!(with("'<f4'", "(3,)").contains("too short"));
         assert!(with("'<f4'", "(4294967296, 4294967296, 2)").contains("too short"));
+        assert!(with("'<f4'", "(0, 4294967296, 4294967296)").contains("too short"));
+        assert!(with("'<f4'", &format!("({})", "1,".repeat(65))).contains("65 axes"));
         assert!(with("'<c8'", "(1,)").contains("<c8"));
         assert!(with(&"[".repeat(200), "()").contains("plain numbers"));
         assert!(read_from(&b""[..], 0).unwrap_err().contains("empty"));
         assert!(read_from(&MAGIC[..4], 4).unwrap_err().contains("cut off"));
         assert!(read_from(&b"a,b\n1,2\n3,4"[..], 11).unwrap_err().contains("not an .npy"));
-    }
-
-    #[test]
-    fn an_archive_reads_back_and_notices_damage() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("a.npz");
-        let mut writer = NpzWriter::create(&path).unwrap();
-        writer.add("scalar", &[], &[0.5f64]).unwrap();
-        writer.add("table", &[2, 2], b"WXYZ").unwrap();
-        writer.finish().unwrap();
-        let mut npz = Npz::open(&path).unwrap();
-        assert_eq!(npz.values::<f32>("scalar").unwrap(), (vec![], vec![0.5]));
-        assert_eq!(npz.values::<i64>("table").unwrap(), (vec![2, 2], vec![87, 88, 89, 90]));
-        assert!(npz.array("other").unwrap_err().to_string().contains("no array called `other`"));
-
-        let mut bytes = std::fs::read(&path).unwrap();
-        let at = bytes.windows(4).position(|window| window == b"WXYZ").unwrap();
-        bytes[at] = b'V';
-        std::fs::write(&path, bytes).unwrap();
-        assert!(Npz::open(&path).unwrap().array("table").unwrap_err().to_string().contains("checksum"));
     }
 }
