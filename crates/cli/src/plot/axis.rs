@@ -15,7 +15,7 @@ pub struct Axis {
 impl Axis {
     /// A linear axis that fits its data.
     pub fn new(label: impl Into<String>) -> Self {
-        Self { label: label.into(), log: false, whole: false, range: None }
+        Self { label: super::label(&label.into()), log: false, whole: false, range: None }
     }
 
     pub fn log(self) -> Self {

@@ -107,19 +107,21 @@ fn series<B: DrawingBackend>(
     (x, y): (Scale, Scale),
     chart: &mut Chart<B>,
 ) -> Drawn<B> {
-    let points = series.points.iter().copied();
+    let thinned = || thin(&series.points, x, chart.plotting_area().dim_in_pixel().0);
     match series.mark {
         Mark::Line => {
-            let thinned = thin(&series.points, x, chart.plotting_area().dim_in_pixel().0);
+            let thinned = thinned();
             let stroke = colour.stroke_width(if thinned.len() > 200 { 1 } else { 2 });
             chart.draw_series(LineSeries::new(thinned, stroke))?
         }
-        Mark::Markers => chart.draw_series(points.map(|at| Circle::new(at, 3, colour.filled())))?,
+        Mark::Markers => {
+            chart.draw_series(series.points.iter().map(|&at| Circle::new(at, 3, colour.filled())))?
+        }
         Mark::Bars { width } => {
             let base = if y.fraction(0.0).is_finite() { 0.0 } else { y.value(0.0) };
             let bar =
                 |(x, top)| Rectangle::new([(x - width / 2.0, top), (x + width / 2.0, base)], colour.filled());
-            chart.draw_series(points.map(bar))?
+            chart.draw_series(thinned().into_iter().map(bar))?
         }
         Mark::Dots => return Ok(()),
     };
@@ -149,16 +151,20 @@ fn heading<B: DrawingBackend>(panel: &Panel, area: &Area<B>) -> Drawn<B, i32> {
     const LINE: i32 = 18;
     const KEY_WIDTH: i32 = 18;
     const GAP: i32 = 14;
+    const ROOM_FOR_COUNT: i32 = 110;
     let (left, (width, height)) = ((LEFT_MARGIN + Y_AXIS_WIDTH) as i32, area.dim_in_pixel());
     let (title, label) = ((FONT, 17).into_text_style(area), (FONT, 14, &INK).into_text_style(area));
     area.draw_text(&panel.title, &title, (left, 8))?;
     let (mut x, mut y) = (left + area.estimate_text_size(&panel.title, &title)?.0 as i32 + 2 * GAP, 10);
-    for (series, colour) in coloured(panel).filter(|(series, _)| !series.name.is_empty()) {
+    let mut named = coloured(panel).filter(|(series, _)| !series.name.is_empty());
+    while let Some((series, colour)) = named.next() {
         let entry = KEY_WIDTH + area.estimate_text_size(&series.name, &label)?.0 as i32;
+        let is_last_line = y + LINE > height as i32 / 4;
+        if is_last_line && x + entry + ROOM_FOR_COUNT > width as i32 {
+            area.draw_text(&format!("and {} more", 1 + named.count()), &label, (x, y))?;
+            break;
+        }
         if x + entry > width as i32 {
-            if y + LINE > height as i32 / 4 {
-                break;
-            }
             (x, y) = (left, y + LINE);
         }
         area.draw(&Rectangle::new([(x, y + 3), (x + KEY_WIDTH - 5, y + 9)], colour.filled()))?;

@@ -17,6 +17,7 @@ use quadriga_common::{OutputFile, write_file};
 use crate::{Failure, Result};
 
 const WIDTH: u32 = 1000;
+const MAX_LABEL_CHARS: usize = 100;
 
 type Points = Vec<(f64, f64)>;
 
@@ -66,14 +67,32 @@ pub enum Colours {
     Categories,
 }
 
+/// `text` on one line of bounded length. XML has no way to hold most control characters.
+fn label(text: &str) -> String {
+    let mut label = String::new();
+    for (place, char) in text.chars().enumerate() {
+        match char {
+            _ if place == MAX_LABEL_CHARS => return label + "…",
+            _ if char.is_control() || matches!(char, '\u{fffe}' | '\u{ffff}') => {
+                label.extend(char.escape_default())
+            }
+            _ => label.push(char),
+        }
+    }
+    label
+}
+
 impl Panel {
     pub fn new(title: impl Into<String>, x: Axis, y: Axis) -> Self {
-        Self { title: title.into(), x, y, series: Vec::new(), image: None }
+        Self { title: label(&title.into()), x, y, series: Vec::new(), image: None }
     }
 
     fn with(mut self, name: &str, mark: Mark, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
-        let points = points.into_iter().filter(|&(x, y)| self.x.shows(x) && self.y.shows(y)).collect();
-        self.series.push(Series { name: name.to_owned(), mark, points });
+        let points: Points =
+            points.into_iter().filter(|&(x, y)| self.x.shows(x) && self.y.shows(y)).collect();
+        // A line of one point has no length.
+        let mark = if mark == Mark::Line && points.len() == 1 { Mark::Markers } else { mark };
+        self.series.push(Series { name: label(name), mark, points });
         self
     }
 
@@ -92,7 +111,7 @@ impl Panel {
         self.with(name, Mark::Dots, points)
     }
 
-    /// A bar of `width` up to each of `points`.
+    /// A bar of `width` up to each of any number of `points`, in order.
     pub fn bars(self, name: &str, width: f64, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
         self.with(name, Mark::Bars { width }, points)
     }
@@ -120,19 +139,20 @@ impl Figure {
         Ok(svg)
     }
 
-    pub fn save(&self, file: &PlotFile) -> Result<()> {
-        if !file.is_png {
-            let svg = self.to_svg()?;
-            return Ok(write_file(&file.path, |out| out.write_all(svg.as_bytes()))?);
-        }
+    fn to_png(&self) -> Result<Vec<u8>> {
         let (width, height) = self.size();
-        let mut pixels = vec![0; (width * height * 3) as usize];
+        let (mut pixels, mut png) = (vec![0; (width * height * 3) as usize], Vec::new());
         draw::figure(self, BitMapBackend::with_buffer(&mut pixels, self.size()).into_drawing_area())
             .map_err(undrawable)?;
-        let encode = |out: &mut OutputFile| {
-            PngEncoder::new(out).write_image(&pixels, width, height, image::ColorType::Rgb8)
-        };
-        Ok(write_file(&file.path, |out| encode(out).map_err(std::io::Error::other))?)
+        PngEncoder::new(&mut png)
+            .write_image(&pixels, width, height, image::ColorType::Rgb8)
+            .map_err(undrawable)?;
+        Ok(png)
+    }
+
+    pub fn save(&self, file: &PlotFile) -> Result<()> {
+        let bytes = if file.is_png { self.to_png()? } else { self.to_svg()?.into_bytes() };
+        Ok(write_file(&file.path, |out| out.write_all(&bytes))?)
     }
 }
 
@@ -183,18 +203,53 @@ mod tests {
     }
 
     #[test]
-    fn empty_flat_and_wild_data_still_draw() {
-        let wild = [(f64::NAN, 1.0), (0.0, -1.0), (1e300, f64::INFINITY), (-1e300, 1e-300), (1e300, 1e300)];
-        let blank = Image { columns: 0, values: Vec::new(), colours: Colours::Scale(Axis::new("z")) };
-        let figure = Figure::default()
-            .row(200, [axes("empty").line("", []), axes("flat").bars("", 1.0, [(1.0, 5.0)])])
-            .row(200, [axes("wild").line("a", wild).dots("b", wild), axes("blank").image(blank)]);
-        assert!(figure.to_svg().unwrap().contains("blank"));
+    fn control_characters_are_spelt_out_and_long_names_are_cut() {
+        let panel = Panel::new("a\0b\nc", Axis::new("\u{1b}[0m\u{ffff}"), Axis::new("y".repeat(100_000)));
+        let svg = Figure::default().row(300, [panel.line("\u{7}", [(0.0, 1.0)])]).to_svg().unwrap();
+        assert!(svg.chars().all(|char| char == '\n' || !char.is_control() && char != '\u{ffff}'));
+        assert!(svg.contains(r"a\u{0}b\nc") && svg.contains("y…") && svg.len() < 20_000);
     }
 
     #[test]
-    fn a_long_line_makes_a_small_file() {
-        let panel = axes("long").line("", (0..1_000_000).map(|i| (f64::from(i), f64::from(1 + i % 97))));
-        assert!(Figure::default().row(300, [panel]).to_svg().unwrap().len() < 100_000);
+    fn a_line_of_one_point_shows() {
+        let svg = Figure::default().row(300, [axes("one").line("", [(1.0, 2.0)])]).to_svg().unwrap();
+        assert!(svg.contains("<circle"));
+    }
+
+    #[test]
+    fn a_legend_without_room_says_what_it_leaves_out() {
+        let panel = (0..200).fold(axes("many"), |panel, i| panel.line(&format!("population {i}"), []));
+        assert!(Figure::default().row(300, [panel]).to_svg().unwrap().contains(" more"));
+    }
+
+    #[test]
+    fn empty_flat_and_wild_data_still_draw() {
+        let wild = [(f64::NAN, 1.0), (0.0, -1.0), (1e300, f64::INFINITY), (-1e300, 1e-300), (1e300, 1e300)];
+        let blank = Image { columns: 0, values: Vec::new(), colours: Colours::Scale(Axis::new("z")) };
+        let linear = |points| Panel::new("", Axis::new("x"), Axis::new("y")).line("", points);
+        let figure = Figure::default()
+            .row(200, [axes("empty").line("", []), axes("flat").bars("", 1.0, [(1.0, 5.0)])])
+            .row(200, [axes("wild").line("a", wild).dots("b", wild), axes("blank").image(blank)])
+            .row(
+                200,
+                [
+                    linear([(f64::MIN, f64::MAX), (f64::MAX, f64::MIN)]),
+                    linear([(0.0, 5e-324), (5e-324, 0.0)]),
+                ],
+            )
+            .row(
+                200,
+                [axes("sharp").line("", (0..150).map(|i| (f64::from(i * i * i), f64::from(1 + i % 2))))],
+            );
+        assert!(figure.to_svg().unwrap().contains("blank"));
+        assert!(figure.to_png().unwrap().starts_with(b"\x89PNG"));
+    }
+
+    #[test]
+    fn long_lines_and_many_bars_make_small_files() {
+        let points = || (0..1_000_000).map(|i| (f64::from(i), f64::from(1 + i % 97)));
+        let bytes = |panel| Figure::default().row(300, [panel]).to_svg().unwrap().len();
+        assert!(bytes(axes("line").line("", points())) < 100_000);
+        assert!(bytes(axes("bars").bars("", 0.8, points())) < 300_000);
     }
 }

@@ -37,7 +37,10 @@ impl Raster {
         for &(x, y) in points {
             let (x, y) = (x_scale.fraction(x), y_scale.fraction(y));
             if (0.0..=1.0).contains(&x) && (0.0..=1.0).contains(&y) {
-                let (x, y) = ((x * self.width as f64) as usize, (y * self.height as f64) as usize);
+                let pixel = |fraction: f64, pixels: usize| {
+                    ((fraction * pixels as f64) as usize).min(pixels.saturating_sub(1))
+                };
+                let (x, y) = (pixel(x, self.width), pixel(y, self.height));
                 (0..side * side)
                     .for_each(|corner| self.set(x + corner % side, y + corner / side, colour.rgb()));
             }
