@@ -36,10 +36,9 @@ pub struct Exhibit {
 }
 
 pub fn run(Command { out }: Command, session: &Session) -> Result<()> {
-    let path = out.join("report.html");
+    let (device, path) = (session.device()?, out.join("report.html"));
     std::fs::create_dir_all(&out).map_err(FileError::writing(&out))?;
     OutputFile::check(&path)?;
-    let device = session.device()?;
     let (mut sections, mut lines, mut rows) = (String::new(), String::new(), Vec::new());
     session.with_progress(|progress| -> Result<()> {
         for (done, engine) in ENGINES.iter().enumerate() {

@@ -109,16 +109,16 @@ fn run(Arguments { command, options }: Arguments) -> Result<()> {
 /// Runs a command line, the program's name first. Gives the exit status: 0, 2 for bad input, or 1
 /// for a failure while running. Call it once in a process: it sets up the threads and the signals.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    // If standard error is gone, the status is all that is left to give.
-    match Arguments::try_parse_from(arguments).map(run) {
-        Ok(Ok(())) => 0,
-        Ok(Err(failure)) => {
-            let _ = writeln!(std::io::stderr(), "error: {failure}");
-            failure.status()
-        }
-        Err(usage) => {
+    let outcome = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => run(arguments),
+        Err(usage) if usage.use_stderr() => {
             let _ = usage.print();
-            usage.exit_code() as u8
+            return 2;
         }
-    }
+        Err(help) => help.print().map_err(session::unprintable),
+    };
+    let Err(failure) = outcome else { return 0 };
+    // If standard error is gone, the status is all that is left to give.
+    let _ = writeln!(std::io::stderr(), "error: {failure}");
+    failure.status()
 }

@@ -1,7 +1,7 @@
 //! The options of every command, and the device, output and progress bar that follow from them.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,6 +11,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use quadriga_common::{Progress, Update};
 use quadriga_device::{Chosen, Device, DeviceChoice};
 use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 
 use crate::{Failure, Result};
 
@@ -36,9 +37,14 @@ pub struct Session {
     interrupted: Arc<AtomicBool>,
 }
 
+/// For `map_err` on a write to standard output.
+pub fn unprintable(error: io::Error) -> Failure {
+    Failure::running(format!("cannot write to standard output: {error}"))
+}
+
 fn write_line(line: impl Display) -> Result<()> {
-    writeln!(io::stdout(), "{line}")
-        .map_err(|error| Failure::running(format!("cannot write to standard output: {error}")))
+    let mut out = BufWriter::new(io::stdout().lock());
+    writeln!(out, "{line}").and_then(|()| out.flush()).map_err(unprintable)
 }
 
 impl Session {
@@ -47,8 +53,11 @@ impl Session {
             rayon::ThreadPoolBuilder::new()
                 .num_threads(threads.into())
                 .build_global()
-                .map_err(Failure::running)?;
+                .map_err(|error| Failure::running(format!("cannot start {threads} threads: {error}")))?;
         }
+        // With a handler, a write past `ulimit -f` fails as on a full disk and does not kill the process.
+        #[cfg(unix)]
+        flag::register(signal_hook::consts::SIGXFSZ, Arc::default()).map_err(Failure::running)?;
         Ok(Self { options, interrupted: Arc::default() })
     }
 
@@ -105,14 +114,16 @@ impl Session {
         if self.options.quiet { Ok(()) } else { write_line(line) }
     }
 
-    /// From now on a first Ctrl-C or SIGTERM cancels through [`Self::with_progress`] and sets the
-    /// flag returned, so that the job can end in good order. A second ends the process.
+    /// From now on Ctrl-C or SIGTERM cancels through [`Self::with_progress`] and sets the flag
+    /// returned, so that the job can end in good order. A second Ctrl-C ends the process. A second
+    /// SIGTERM does not, since a batch system and `mpirun` each send one.
     pub fn catch_interrupts(&self) -> Result<Arc<AtomicBool>> {
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register_conditional_default(signal, Arc::clone(&self.interrupted))
-                .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&self.interrupted)))
-                .map_err(Failure::running)?;
-        }
+        let had_ctrl_c = Arc::default();
+        flag::register_conditional_default(SIGINT, Arc::clone(&had_ctrl_c))
+            .and_then(|_| flag::register(SIGINT, had_ctrl_c))
+            .and_then(|_| flag::register(SIGINT, Arc::clone(&self.interrupted)))
+            .and_then(|_| flag::register(SIGTERM, Arc::clone(&self.interrupted)))
+            .map_err(Failure::running)?;
         Ok(Arc::clone(&self.interrupted))
     }
 
