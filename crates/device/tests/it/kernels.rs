@@ -112,3 +112,18 @@ fn launches_past_a_limit_are_refused(gpu: &Gpu) {
     static NO_PTX: Ptx = Ptx(&[]);
     assert!(matches!(gpu.function::<Rotate>(&NO_PTX), Err(Error::MissingKernel { .. })));
 }
+
+/// Together they have more threads than Linux lets a process have stacks.
+#[test]
+fn emulators_side_by_side_take_turns_with_the_stacks() {
+    let rotate = |seed| {
+        let gpu = Gpu::emulated(seed);
+        let (stream, mut expected) = (gpu.stream().unwrap(), random_words(12 * 256));
+        let (mut ring, mut arrivals) = (stream.upload(&expected).unwrap(), stream.zeros(1).unwrap());
+        run::<Rotate>(&gpu, Launch::new(12, 256).cooperative(), (ring.ptr_mut(), 2, arrivals.ptr_mut()))
+            .unwrap();
+        expected.rotate_left(2);
+        assert_eq!(stream.download(&ring).unwrap(), expected);
+    };
+    std::thread::scope(|scope| (0..16).for_each(|seed| drop(scope.spawn(move || rotate(seed)))));
+}

@@ -9,25 +9,19 @@
 //! wrote show only through a wrong result, so try several seeds.
 
 mod meeting;
+mod stacks;
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::{Mutex, PoisonError};
 
-use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 
 use self::meeting::Meetings;
+use self::stacks::Stacks;
 use crate::host::race::Races;
 use crate::host::state::{Block, Grid, Thread, Wait};
 use crate::{math, rng, warp};
-
-/// Room for a panic's backtrace. Only the pages in use cost memory.
-const STACK_BYTES: usize = 256 << 10;
-
-/// Mapping stacks anew would cost ten times what a small launch does.
-static SPARE_STACKS: Mutex<Vec<DefaultStack>> = Mutex::new(Vec::new());
 
 /// The shape of a launch, and the card that it runs on.
 pub struct Launch<'a> {
@@ -69,7 +63,7 @@ impl Resident {
     /// # Safety
     ///
     /// The result must be dropped before `grid` and `body` are.
-    unsafe fn start(index: u32, launch: &Launch, grid: &Grid, body: &dyn Fn()) -> Self {
+    unsafe fn start(index: u32, launch: &Launch, grid: &Grid, stacks: &Stacks, body: &dyn Fn()) -> Self {
         let (warps, bytes) = (launch.threads.div_ceil(warp::SIZE) as usize, launch.shared_bytes as usize);
         let block = Rc::new(Block {
             index,
@@ -78,16 +72,13 @@ impl Resident {
             votes: Cell::new(0),
             offers: RefCell::new(vec![[None; 32]; warps]),
         });
-        let mut spare = SPARE_STACKS.lock().unwrap_or_else(PoisonError::into_inner);
         let threads = (0..launch.threads).map(|index| {
-            let stack =
-                spare.pop().unwrap_or_else(|| DefaultStack::new(STACK_BYTES).expect("a thread's stack"));
             let block = Rc::clone(&block);
             let main = move |yielder: &corosensei::Yielder<(), Wait>, ()| {
                 Thread { grid, block: &block, index, suspend: &|wait| yielder.suspend(wait) }.run(body)
             };
             // SAFETY: the caller keeps what `main` borrows alive.
-            Some(unsafe { Coroutine::with_stack_unchecked(stack, main) })
+            Some(unsafe { Coroutine::with_stack_unchecked(stacks.take(), main) })
         });
         Self { threads: threads.collect(), meetings: Meetings::new(block, launch.threads) }
     }
@@ -118,8 +109,9 @@ pub unsafe fn run(launch: &Launch, body: &dyn Fn()) -> Result<(), Fault> {
         math::mul_hi(word, len as u32) as usize
     };
     let mut unstarted: Vec<u32> = (0..launch.blocks).collect();
-    let mut slots: Vec<Option<Resident>> =
-        (0..launch.resident_blocks.min(launch.blocks)).map(|_| None).collect();
+    let resident = launch.resident_blocks.min(launch.blocks) as usize;
+    let stacks = Stacks::reserve(resident * launch.threads as usize);
+    let mut slots: Vec<Option<Resident>> = (0..resident).map(|_| None).collect();
     let mut free_slots: Vec<usize> = (0..slots.len()).collect();
     let mut runnable: Vec<(usize, u32)> = Vec::new();
     loop {
@@ -128,7 +120,7 @@ pub unsafe fn run(launch: &Launch, body: &dyn Fn()) -> Result<(), Fault> {
         {
             let index = unstarted.swap_remove(below(unstarted.len()));
             // SAFETY: `slots` is dropped before `grid`, and before this function returns.
-            slots[slot] = Some(unsafe { Resident::start(index, launch, &grid, body) });
+            slots[slot] = Some(unsafe { Resident::start(index, launch, &grid, &stacks, body) });
             runnable.extend((0..launch.threads).map(|thread| (slot, thread)));
         }
         if runnable.is_empty() {
@@ -146,8 +138,7 @@ pub unsafe fn run(launch: &Launch, body: &dyn Fn()) -> Result<(), Fault> {
         match coroutine.as_mut().expect("a runnable thread has not returned").resume(()) {
             CoroutineResult::Yield(wait) => meetings.wait(thread, wait, &mut wake).map_err(Fault)?,
             CoroutineResult::Return(()) => {
-                let stack = coroutine.take().map(Coroutine::into_stack);
-                SPARE_STACKS.lock().unwrap_or_else(PoisonError::into_inner).extend(stack);
+                stacks.give_back(coroutine.take().expect("it has just run").into_stack());
                 if meetings.retire(thread, &mut wake) == 0 {
                     slots[slot] = None;
                     free_slots.push(slot);
