@@ -11,7 +11,7 @@ const PROGRAM: &str = "quadriga-cli";
 const SCRIPT_HEAD: &str = r#"#!/bin/sh
 # Runs each packed test binary with the given arguments; with none, runs the tests that need a GPU.
 # RUNNER goes before each binary, as in RUNNER='compute-sanitizer --error-exitcode 1'.
-[ $# -gt 0 ] || set -- --ignored cuda
+[ $# -gt 0 ] || set -- --ignored cuda --skip external
 here=$(cd "$(dirname "$0")" && pwd)
 export QUADRIGA_PROGRAM="$here/quadriga"
 status=0
