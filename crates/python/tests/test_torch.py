@@ -1,4 +1,7 @@
 import copy
+import multiprocessing
+import os
+from multiprocessing.synchronize import Barrier
 from pathlib import Path
 
 import numpy as np
@@ -94,16 +97,20 @@ def gradients(network: torch.nn.Module, share: slice) -> list[torch.Tensor]:
     return found
 
 
-def rank_main(rank: int, folder: Path) -> None:
+def rank_main(rank: int, folder: Path, saved: Barrier) -> None:
     torch.distributed.init_process_group("gloo", init_method=(folder / "meet").as_uri(), rank=rank, world_size=2)
     shared = torch.nn.parallel.DistributedDataParallel(model())
     torch.save(gradients(shared, slice(4 * rank, 4 * rank + 4)), folder / f"{rank}.pt")
-    torch.distributed.destroy_process_group()
+    saved.wait()
+    # Gloo's threads take the GIL to free finished work. An orderly exit races with that, and PyTorch then
+    # aborts or hangs, whatever the model.
+    os._exit(0)
 
 
 def test_two_processes_train_as_one_with_their_whole_batch(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.spawn(rank_main, (tmp_path,), nprocs=2)
+    saved = multiprocessing.get_context("spawn").Barrier(2)
+    torch.multiprocessing.spawn(rank_main, (tmp_path, saved), nprocs=2)
     expected = gradients(model(), slice(None))
     for rank in (0, 1):
         torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), expected, rtol=1e-3, atol=1e-5)
