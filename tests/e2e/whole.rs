@@ -86,3 +86,13 @@ fn the_demo_writes_one_page_with_a_plot_for_each_engine() {
     assert_eq!(page.matches("<svg").count(), engines);
     assert_eq!(page.matches("href=\"").count(), page.matches("href=\"data:").count());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn threads_that_cannot_start_are_an_error() {
+    // No system has room for a stack of this size.
+    let output =
+        Sandbox::new().command("devices").env("RUST_MIN_STACK", (1u64 << 60).to_string()).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("ask for fewer with --threads"));
+}

@@ -3,9 +3,11 @@
 use quadriga_device::{Gpu, GpuInfo};
 use serde_json::{Value, json};
 
+use crate::session::start_threads;
 use crate::{Result, Session};
 
 pub fn run(session: &Session) -> Result<()> {
+    start_threads(None)?;
     let threads = rayon::current_num_threads();
     let (gpus, problem) = match Gpu::list() {
         Ok(gpus) if gpus.is_empty() => (gpus, Some("the NVIDIA driver sees no GPU".to_owned())),

@@ -47,13 +47,22 @@ fn write_line(line: impl Display) -> Result<()> {
     writeln!(out, "{line}").and_then(|()| out.flush()).map_err(unprintable)
 }
 
+/// Starts the pool, by default only if there is none yet. At its first use `rayon` would do so
+/// too, but panic if it could not.
+pub fn start_threads(threads: Option<u16>) -> Result<()> {
+    match rayon::ThreadPoolBuilder::new().num_threads(threads.map_or(0, usize::from)).build_global() {
+        // An error without a cause says that there is a pool already.
+        Err(error) if threads.is_some() || std::error::Error::source(&error).is_some() => {
+            Err(Failure::running(format!("cannot start the threads: {error}; ask for fewer with --threads")))
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Session {
     pub fn new(options: Options) -> Result<Self> {
-        if let Some(threads) = options.threads {
-            rayon::ThreadPoolBuilder::new()
-                .num_threads(threads.into())
-                .build_global()
-                .map_err(|error| Failure::running(format!("cannot start {threads} threads: {error}")))?;
+        if options.threads.is_some() {
+            start_threads(options.threads)?;
         }
         // With a handler, a write past `ulimit -f` fails as on a full disk and does not kill the process.
         #[cfg(unix)]
@@ -74,6 +83,8 @@ impl Session {
     /// As [`Self::device`], but `auto` keeps a job on the CPU if it ends there before a GPU could
     /// start. `core_seconds` is a rough estimate of its time on one core.
     pub fn device_for(&self, core_seconds: f64) -> Result<Device> {
+        // Not sooner: until now a command may choose its own number, as the ranks of a cluster do.
+        start_threads(None)?;
         let Chosen { device, why_cpu } = self.choice().open_for(core_seconds)?;
         match (&device, why_cpu) {
             (_, Some(reason)) => return Ok(self.cpu_because(reason)),
