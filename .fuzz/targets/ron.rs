@@ -9,8 +9,8 @@ fn seeds() -> Vec<Vec<u8>> {
     let scenarios = [
         "NonSpatial(area: (3, 4), deme: 2)",
         "SpatiallyImplicit(local_area: (2, 2), local_deme: 3, meta_area: (4, 4), meta_deme: 9, migration: 0.1)",
-        "AlmostInfinite(sample: Rectangle(origin: (1, 2), width: 3, height: 2), dispersal: Clark2Dt(shape_u: 1.0, tail_p: 2.0))",
-        "WrappingNoise(seed: -1, coverage: 0.5, scale: 0.1, persistence: 0.5, octaves: 2, sample: Circle(radius: 3, centre: (9, 9)), sigma: 1.0)",
+        "AlmostInfinite(sample: Rectangle(origin: (x: 1, y: 2), width: 3, height: 2), dispersal: Clark2Dt(shape_u: 1.0, tail_p: 2.0))",
+        "WrappingNoise(seed: -1, coverage: 0.5, scale: 0.1, persistence: 0.5, octaves: 2, sample: Circle(radius: 3, centre: (x: 9, y: 9)), sigma: 1.0)",
         r#"SpatiallyExplicit(habitat: "h.tif", dispersal: "d.tif", turnover: Map("t.tif"), mode: FixMe)"#,
         r#"Raster(density: "d.tif", deme: 1.0, dispersal: NormUniform(sigma: 1.0, m_prob: 0.1, cutoff: 4.0), edges: Infinite)"#,
     ];
