@@ -83,7 +83,7 @@ impl Session {
     /// As [`Self::device`], but `auto` keeps a job on the CPU if it ends there before a GPU could
     /// start. `core_seconds` is a rough estimate of its time on one core.
     pub fn device_for(&self, core_seconds: f64) -> Result<Device> {
-        // Not sooner: until now a command may choose its own number, as the ranks of a cluster do.
+        // Not sooner, since a command may take the number from its configuration.
         start_threads(None)?;
         let Chosen { device, why_cpu } = self.choice().open_for(core_seconds)?;
         match (&device, why_cpu) {
