@@ -162,7 +162,8 @@ fn names_a_folder(path: &Path) -> bool {
 
 /// Whether `path` names something that is open already, as `/dev/stdout` does.
 fn is_descriptor(path: &Path) -> bool {
-    path.starts_with("/proc") || path.starts_with("/dev/fd")
+    path.starts_with("/dev/fd")
+        || path.starts_with("/proc") && path.parent().is_some_and(|folder| folder.ends_with("fd"))
 }
 
 /// Where a link leads, even if nothing is there yet.
@@ -322,6 +323,17 @@ mod tests {
         let path = format!("/dev/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&log));
         write_file(path.as_ref(), |file| file.write_all(b"later")).unwrap();
         assert_eq!(fs::read(log.path()).unwrap(), b"earlier later");
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_file_that_is_only_reached_through_proc_is_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = PathBuf::from(format!("/proc/self/root{}/out", folder.path().display()));
+        for text in ["first", "second"] {
+            write_file(&path, |file| file.write_all(text.as_bytes())).unwrap();
+        }
+        assert_eq!(listing(folder.path()), [("out".into(), "second".into())]);
     }
 
     #[test]

@@ -93,3 +93,19 @@ mod unnamed {
         Err(io::ErrorKind::Unsupported.into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_that_dies_leaves_a_file_only_where_none_can_be_unnamed() {
+        let folder = tempfile::tempdir().unwrap();
+        let (file, temporary) = Temporary::create(folder.path()).unwrap();
+        // Death closes the file and runs no destructor.
+        std::mem::forget(temporary);
+        drop(file);
+        let left = std::fs::read_dir(folder.path()).unwrap().count();
+        assert_eq!(left, usize::from(unnamed::create(folder.path()).is_none()));
+    }
+}
