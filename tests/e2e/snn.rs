@@ -136,3 +136,32 @@ fn verify_holds_cuda_against_the_cpu() {
     let verified = sandbox.json("snn run net.json --verify")["verified"].take();
     assert_eq!((&verified["steps"], &verified["largest_difference"]), (&json!(220), &json!(0.0)));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_full_disk_under_one_output_costs_no_other() {
+    let sandbox = Sandbox::new();
+    sandbox.write("net.json", CASE);
+    for name in ["full.json", "full.ck"] {
+        std::os::unix::fs::symlink("/dev/full", sandbox.path(name)).unwrap();
+    }
+    let line = "snn run net.json --checkpoint full.ck -o full.json -o out.csv --plot raster.svg";
+    let output = sandbox.command(line).output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(1));
+    assert!(["full.ck", "full.json", "No space"].iter().all(|word| message.contains(word)), "{message}");
+    assert!(sandbox.read("out.csv").len() > 100 && sandbox.read("raster.svg").len() > 100);
+}
+
+#[test]
+fn a_name_stays_text_in_a_plot_and_a_sonata_folder_whose_files_are_no_outputs() {
+    let (sandbox, name) = (Sandbox::new(), "=<script>\"a\"\n/b");
+    sandbox.write("net.json", relay(name, json!({ "name": "x", "size": 2 })));
+    sandbox.run("snn convert net.json folder");
+    let report = sandbox.json("snn run folder --steps 2 --plot raster.svg");
+    assert_eq!(report["populations"][name]["size"], 2);
+    assert!(!String::from_utf8(sandbox.read("raster.svg")).unwrap().contains("<script"));
+    sandbox.refuses("snn run folder -o folder/config.json", &["replace an input"]);
+    sandbox.refuses("snn convert folder folder/network/network_config.json", &["replace an input"]);
+    sandbox.refuses("snn run net.json --plot a.svg --checkpoint folder/../a.svg", &["two outputs"]);
+}

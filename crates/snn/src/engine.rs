@@ -3,18 +3,21 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use quadriga_snn_kernels::generate::Listed;
 use quadriga_snn_kernels::layout::{Clock, Spike};
 
 use crate::Result;
 use crate::plan::Kind;
 
-/// A batch ends early once it has logged more spikes than this, and its log has room for the rest.
+/// The highest [`Batch::spike_limit`]. A GPU's log has room for these and two windows more.
 pub const LOG_LIMIT: u32 = 1 << 21;
 
 /// Some steps to run.
 pub struct Batch {
     pub clock: Clock,
     pub steps: u32,
+    /// It ends early, within two windows, once it has more spikes than this.
+    pub spike_limit: u32,
     /// The first of `inputs` in each step, and the end of the last; empty if there are none.
     pub input_starts: Vec<u32>,
     pub inputs: Vec<Spike>,
@@ -23,12 +26,15 @@ pub struct Batch {
 /// What came of a [`Batch`].
 #[derive(Default)]
 pub struct Harvest {
-    /// The steps that were run: fewer than asked if the log filled.
+    /// The steps that were run: fewer than asked if the spikes passed their limit.
     pub steps: u32,
     /// Each spike's step in the batch and source, in no order.
     pub log: Vec<u64>,
     pub samples: Vec<u32>,
 }
+
+/// What is done to some words of each partition.
+pub type Change<'a> = &'a mut dyn FnMut(&mut [&mut [u32]]);
 
 /// A planned network in a device's memory.
 pub trait Engine: Send {
@@ -38,11 +44,14 @@ pub trait Engine: Send {
     /// Waits for the batch.
     fn finish(&mut self) -> Result<Harvest>;
 
-    /// Some words of an arena.
-    fn read(&self, kind: Kind, partition: usize, range: Range<u32>) -> Result<Cow<'_, [u32]>>;
+    /// For each partition, the words in its range of an arena.
+    fn read(&self, kind: Kind, ranges: &[Range<u32>]) -> Result<Vec<Cow<'_, [u32]>>>;
 
-    /// Replaces some words of an arena.
-    fn write(&mut self, kind: Kind, partition: usize, at: u32, words: &[u32]) -> Result<()>;
+    /// Lets `change` rewrite the words that [`Self::read`] would give.
+    fn edit(&mut self, kind: Kind, ranges: &[Range<u32>], change: Change) -> Result<()>;
+
+    /// Replaces entries that the host listed.
+    fn set_entries(&mut self, entries: &[Listed]) -> Result<()>;
 
     /// The length of a cold arena.
     fn cold_words(&self, partition: usize) -> u32;

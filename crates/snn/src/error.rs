@@ -26,6 +26,19 @@ pub enum Error {
     /// The GPU failed.
     #[error(transparent)]
     Device(#[from] quadriga_device::Error),
+    /// The network needs more memory than the GPU has free.
+    #[error(
+        "the network: it is too large: it needs {:.3} GB of memory, with {:.3} GB free on {gpu}",
+        *needs as f64 * 1e-9, *free as f64 * 1e-9
+    )]
+    TooLargeForGpu {
+        /// The bytes that it needs.
+        needs: u64,
+        /// The bytes that are free.
+        free: u64,
+        /// The GPU's name.
+        gpu: String,
+    },
     /// The blocks of a launch lost each other. The simulation's state is lost with them.
     #[error("the GPU's blocks stopped hearing from each other")]
     Stalled,
@@ -43,7 +56,13 @@ pub enum Error {
 impl Error {
     /// Whether the fault is in what was given, as opposed to a failure while running.
     pub fn is_bad_input(&self) -> bool {
-        matches!(self, Self::Invalid { .. }) || matches!(self, Self::File(error) if error.is_bad_input())
+        matches!(self, Self::Invalid { .. } | Self::TooLargeForGpu { .. })
+            || matches!(self, Self::File(error) if error.is_bad_input())
+    }
+
+    /// Whether a GPU had too little memory, so that the CPU may still do the job.
+    pub fn is_out_of_gpu_memory(&self) -> bool {
+        matches!(self, Self::TooLargeForGpu { .. } | Self::Device(quadriga_device::Error::OutOfMemory { .. }))
     }
 
     pub(crate) fn invalid(place: impl Display, cause: impl Display) -> Self {
@@ -54,6 +73,7 @@ impl Error {
         FileError::invalid(path, cause).into()
     }
 
+    #[cfg(feature = "sonata")]
     pub(crate) fn write(path: &Path, cause: impl Display) -> Self {
         FileError::writing(path)(std::io::Error::other(cause.to_string())).into()
     }
@@ -69,3 +89,19 @@ macro_rules! ensure {
     };
 }
 pub(crate) use ensure;
+
+/// An error unless the host has `bytes` of memory: an allocation that fails would end the process.
+pub(crate) fn require_host(bytes: f64, place: impl Display) -> Result<()> {
+    // Asking the system takes longer than a step.
+    const SURELY: f64 = 1e8;
+    if bytes <= SURELY {
+        return Ok(());
+    }
+    let (needs, has) = (bytes * 1e-9, quadriga_common::host_memory() as f64 * 1e-9);
+    ensure!(
+        needs <= has,
+        place,
+        "it is too large: it needs {needs:.3} GB of memory, with {has:.3} GB on the host"
+    );
+    Ok(())
+}

@@ -1,5 +1,6 @@
 //! Writing results: JSON, CSV and `.npz`. Each file is written whole or not at all.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
 
@@ -61,10 +62,10 @@ struct Results<'a> {
 impl Simulation {
     /// For each population, the present values of its state fields.
     pub(crate) fn neuron_state(&self) -> Result<State<'_>> {
-        let populations = self.description().populations.iter().map(|population| {
-            let fields = population.model_info()?.fields.iter().filter(|field| field.is_state);
-            let read = |name| Ok((name, self.neuron_values(&population.name, name)?.into()));
-            Ok((&*population.name, fields.map(|field| read(field.name)).collect::<Result<_>>()?))
+        let populations = self.description().populations.iter().enumerate().map(|(index, population)| {
+            let fields =
+                self.population_state(index)?.into_iter().map(|(name, column)| (name, column.into()));
+            Ok((&*population.name, fields.collect()))
         });
         populations.collect()
     }
@@ -140,7 +141,8 @@ impl Recording {
     }
 
     /// Writes `dt`, `steps`, `NAME.counts`, `NAME.steps` and `NAME.neurons` for kept spikes, and for the
-    /// probe at position `N`, `traceN.POPULATION.FIELD` (a row for each sample) and `traceN.steps`.
+    /// probe at position `N`, `traceN.POPULATION.FIELD` (a row for each sample), `traceN.steps` and
+    /// `traceN.neurons`. If a population is itself called `traceN`, the probe's names have `traceN_`.
     pub fn write_npz(&self, path: impl AsRef<Path>) -> Result<()> {
         let mut file = NpzWriter::create(path.as_ref())?;
         file.add("dt", &[], &[self.dt])?;
@@ -152,10 +154,16 @@ impl Recording {
                 file.add(&format!("{name}.neurons"), &[neurons.len()], neurons)?;
             }
         }
+        let taken: HashSet<_> = self.spikes.iter().map(|spikes| &spikes.name).collect();
         for (number, trace) in self.traces.iter().enumerate() {
-            let name = &format!("trace{number}.{}.{}", trace.population, trace.field);
+            let mut stem = format!("trace{number}");
+            while taken.contains(&stem) {
+                stem.push('_');
+            }
+            let name = &format!("{stem}.{}.{}", trace.population, trace.field);
             let shape = &[trace.steps.len(), trace.neurons.len()];
-            file.add(&format!("trace{number}.steps"), &shape[..1], &trace.steps)?;
+            file.add(&format!("{stem}.steps"), &shape[..1], &trace.steps)?;
+            file.add(&format!("{stem}.neurons"), &shape[1..], &trace.neurons)?;
             match trace.values() {
                 Column::Bool(flags) => file.add::<u8>(name, shape, bytemuck::cast_slice(&flags)),
                 Column::I16(values) => file.add(name, shape, &values),

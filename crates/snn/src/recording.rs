@@ -1,5 +1,6 @@
 //! What a run keeps: spikes, their counts, and samples of state.
 
+use std::collections::HashSet;
 use std::ops::{Range, RangeBounds};
 
 use rayon::slice::ParallelSliceMut;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::Harvest;
 use crate::network::FieldType;
 use crate::plan::Plan;
-use crate::{Column, Error, Network, Result};
+use crate::{Column, Error, Network, Result, packed};
 
 /// What happened in a range of steps.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,10 +32,13 @@ pub struct Spikes {
     /// Whether `steps` and `neurons` are kept. The counts always are.
     pub kept: bool,
     /// Each spike's step.
+    #[serde(with = "packed")]
     pub steps: Vec<u64>,
     /// Each spike's index.
+    #[serde(with = "packed")]
     pub neurons: Vec<u32>,
     /// The number of spikes of each index.
+    #[serde(with = "packed")]
     pub counts: Vec<u64>,
 }
 
@@ -46,12 +50,15 @@ pub struct Trace {
     /// The field's name.
     pub field: String,
     /// The neurons that are sampled.
+    #[serde(with = "packed")]
     pub neurons: Vec<u32>,
     /// The steps at whose end they were.
+    #[serde(with = "packed")]
     pub steps: Vec<u64>,
     every: u32,
     #[serde(with = "Type")]
     ty: FieldType,
+    #[serde(with = "packed")]
     words: Vec<u32>,
 }
 
@@ -108,9 +115,10 @@ impl Spikes {
 impl Recording {
     /// An empty one for a checked network, from `step` on.
     pub(crate) fn new(network: &Network, step: u64) -> Self {
+        let kept: Option<HashSet<_>> = network.record.spikes.as_ref().map(|names| names.iter().collect());
         let spikes = |name: &String, size: u32, by_default| Spikes {
             name: name.clone(),
-            kept: network.record.spikes.as_ref().map_or(by_default, |names| names.contains(name)),
+            kept: kept.as_ref().map_or(by_default, |names| names.contains(name)),
             steps: Vec::new(),
             neurons: Vec::new(),
             counts: vec![0; size as usize],
@@ -146,15 +154,22 @@ impl Recording {
     pub(crate) fn continues_into(&self, next: &Self) -> bool {
         let spikes = |(a, b): (&Spikes, &Spikes)| {
             let indexed = a.neurons.iter().all(|&index| (index as usize) < a.counts.len());
-            (&a.name, a.counts.len(), a.steps.len()) == (&b.name, b.counts.len(), a.neurons.len()) && indexed
+            let timed = a.steps.is_sorted() && a.steps.iter().all(|step| self.steps.contains(step));
+            let counted = a.counts.iter().fold(0u64, |total, &count| total.saturating_add(count)) < 1 << 62;
+            (&a.name, a.kept, a.counts.len(), a.steps.len())
+                == (&b.name, b.kept, b.counts.len(), a.neurons.len())
+                && indexed
+                && timed
+                && counted
         };
         let traces = |(a, b): (&Trace, &Trace)| {
             let words = a.steps.len() * a.neurons.len() * a.ty.words() as usize;
-            (&a.neurons, a.every, a.ty, a.words.len()) == (&b.neurons, b.every, b.ty, words)
+            (&a.population, &a.field, &a.neurons) == (&b.population, &b.field, &b.neurons)
+                && (a.every, a.ty, a.words.len()) == (b.every, b.ty, words)
         };
         self.steps.start <= self.steps.end
-            && (self.steps.end, self.spikes.len(), self.traces.len())
-                == (next.steps.end, next.spikes.len(), next.traces.len())
+            && (self.steps.end, self.dt, self.spikes.len(), self.traces.len())
+                == (next.steps.end, next.dt, next.spikes.len(), next.traces.len())
             && self.spikes.iter().zip(&next.spikes).all(spikes)
             && self.traces.iter().zip(&next.traces).all(traces)
     }

@@ -39,11 +39,14 @@ pub fn run(Command { input, output, lossy }: Command, session: &Session) -> Resu
         session.note(
             "taking the checkpoint's network and state, without its step, impacts in flight or recording",
         );
-        Checkpoint::load(&input)?.network().clone()
+        Checkpoint::load(&input)?.into_network()
     } else {
         Network::load(&input)?
     };
-    quadriga_common::check_not_an_input(&output, network.files().iter().chain([&input]))?;
+    quadriga_common::check_not_an_input(
+        &output,
+        network.files().iter().chain(&sonata::files(&input)).chain([&input]),
+    )?;
     let in_input = |error| Failure::from(error).in_file(&input);
     let (mut losses, mut settings) = (Vec::new(), Vec::new());
     if output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod convert;
+mod device;
 mod input;
 mod plot;
 mod run;

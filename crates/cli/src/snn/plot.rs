@@ -10,7 +10,8 @@ const BINS: u64 = 250;
 
 pub fn raster(recording: &Recording, title: &str) -> Figure {
     let (steps, dt) = (&recording.steps, recording.dt);
-    let kept: Vec<_> = recording.spikes.iter().filter(|spikes| spikes.kept).collect();
+    let kept: Vec<_> =
+        recording.spikes.iter().filter(|spikes| spikes.kept && !spikes.counts.is_empty()).collect();
     let one_in = kept.iter().map(|spikes| spikes.steps.len()).sum::<usize>().div_ceil(DOTS).max(1);
     let shown = |size: usize| size.div_ceil(one_in);
     let rows: usize = kept.iter().map(|spikes| shown(spikes.counts.len())).sum();

@@ -11,6 +11,7 @@ use quadriga_device::{Device, DeviceChoice, Gpu};
 use quadriga_snn::{Checkpoint, Comparison, Error, Network, Semantics, Simulation, sonata};
 use serde_json::{Map, json};
 
+use super::device;
 use crate::plot::PlotFile;
 use crate::{Failure, Result, Session};
 
@@ -74,7 +75,7 @@ impl FromStr for Output {
 }
 
 #[derive(Clone)]
-enum Start {
+pub(super) enum Start {
     Fresh(Box<Network>),
     Resumed(Box<Checkpoint>),
 }
@@ -118,7 +119,7 @@ impl Start {
         }
     }
 
-    fn build(self, device: &Device) -> quadriga_snn::Result<Simulation> {
+    pub(super) fn build(self, device: &Device) -> quadriga_snn::Result<Simulation> {
         match self {
             Self::Fresh(network) => Simulation::new(*network, device),
             Self::Resumed(checkpoint) => Simulation::resume(*checkpoint, device),
@@ -133,17 +134,20 @@ fn check_outputs(command: &Command, network: &Network) -> Result<()> {
         let starts = argument.match_indices('=').map(|(at, _)| at + 1).chain([0]);
         starts.map(|start| Path::new(&argument[start..]))
     });
-    let inputs: Vec<_> = fed.chain(network.files().iter().map(PathBuf::as_path)).collect();
-    let results = command.output.iter().map(|output| (&output.path, false));
+    let folder = sonata::files(&command.file);
+    let inputs: Vec<_> = fed.chain(network.files().iter().chain(&folder).map(PathBuf::as_path)).collect();
+    let results = command.output.iter().map(|output| output.path.as_path());
+    let results = results.chain(command.plot.iter().map(PlotFile::path)).map(|path| (path, false));
     let mut taken = HashSet::new();
-    for (path, is_checkpoint) in results.chain(command.checkpoint.iter().map(|path| (path, true))) {
+    for (path, is_checkpoint) in results.chain(command.checkpoint.iter().map(|path| (path.as_path(), true))) {
         check_not_an_input(path, &inputs)?;
         // Only a checkpoint may take the place of a checkpoint.
         if !(is_checkpoint && Checkpoint::is_file(path)) {
             check_not_an_input(path, [&command.file])?;
         }
         OutputFile::check(path)?;
-        if !taken.insert(std::path::absolute(path).ok()) {
+        let folder = std::path::absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
+        if !taken.insert((folder, path.file_name())) {
             return Err(Failure::bad_input("two outputs have this name").in_file(path));
         }
     }
@@ -169,16 +173,20 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
             return Err(Failure::bad_input("--verify needs a GPU to compare with"));
         }
         DeviceChoice::Auto if command.verify => Device::Gpu(Gpu::first()?),
-        _ => session.device_for(network.cpu_seconds(steps) * rayon::current_num_threads() as f64)?,
+        _ => session.device_for(network.core_seconds(steps))?,
     };
 
     let (twin, began) = (command.verify.then(|| start.clone()), Instant::now());
-    let mut simulation = start.build(&device).map_err(in_file)?;
+    let is_auto = session.choice() == DeviceChoice::Auto && !command.verify;
+    let mut simulation = device::build(start, &device, is_auto, session).map_err(in_file)?;
     let built = began.elapsed().as_secs_f64();
     if command.checkpoint.is_some() {
         session.catch_interrupts()?;
     }
-    let outcome = session.with_progress(|progress| simulation.run_with(steps, progress));
+    let outcome = match device {
+        Device::Cpu if is_auto => device::run_or_move(&mut simulation, steps, built, session),
+        _ => session.with_progress(|progress| simulation.run_with(steps, progress)),
+    };
     let ran = began.elapsed().as_secs_f64() - built;
     // What fails from here on is told only after the results are safe.
     let saved = match (&command.checkpoint, &outcome) {
@@ -197,15 +205,19 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
     }
     let comparison = twin.map(|twin| verify(twin, &simulation, steps, session)).transpose()?;
 
-    for Output { path, write } in &command.output {
-        write(&simulation, path)?;
-    }
-    if let Some(plot) = &command.plot {
+    // One output that cannot be written is no reason to lose the others.
+    let mut written = vec![saved.map_err(Failure::from)];
+    written.extend(command.output.iter().map(|Output { path, write }| Ok(write(&simulation, path)?)));
+    written.extend(command.plot.iter().map(|plot| {
         let name = &simulation.description().name;
         let title = if name.is_empty() { command.file.display().to_string() } else { name.clone() };
-        super::plot::raster(simulation.recording(), &title).save(plot)?;
+        super::plot::raster(simulation.recording(), &title).save(plot)
+    }));
+    let mut failures = written.into_iter().filter_map(Result::err);
+    if let Some(first) = failures.next() {
+        failures.for_each(|other| session.note(other));
+        return Err(first);
     }
-    saved?;
     simulation.check_finite()?;
     report(&simulation, (steps, built, ran), comparison, session)
 }
@@ -237,7 +249,8 @@ fn report(
     for spikes in &recording.spikes {
         let (name, size, total, rate) =
             (&spikes.name, spikes.counts.len(), spikes.total(), recording.rate_of(spikes));
-        text += &format!("\n{name:>16} {size:>9} neurons {total:>11} spikes {rate:>10.3} Hz");
+        let shown = name.replace(char::is_control, " ");
+        text += &format!("\n{shown:>16} {size:>9} neurons {total:>11} spikes {rate:>10.3} Hz");
         populations.insert(name.clone(), json!({ "size": size, "spikes": total, "rate": rate }));
     }
     let mut json = json!({

@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use bytemuck::{Pod, Zeroable};
+use quadriga_snn_kernels::generate::Listed;
 use quadriga_snn_kernels::layout::Layout;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -18,7 +19,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use self::exchange::Exchange;
 use self::rows::Rows;
 use self::worker::Worker;
-use crate::engine::{Batch, Engine, Harvest};
+use crate::engine::{Batch, Change, Engine, Harvest};
 use crate::plan::{Arena, Image, Kind, Plan};
 use crate::{Error, Result};
 
@@ -94,22 +95,31 @@ impl Engine for Cpu {
         Ok(harvest)
     }
 
-    fn read(&self, kind: Kind, partition: usize, range: Range<u32>) -> Result<Cow<'_, [u32]>> {
-        let memory = &self.partitions[partition];
-        let words: &[u32] = match kind {
-            Kind::Hot => bytemuck::cast_slice(&memory.hot),
-            Kind::Cold => &memory.cold,
-        };
-        Ok(words[range.start as usize..range.end as usize].into())
+    fn read(&self, kind: Kind, ranges: &[Range<u32>]) -> Result<Vec<Cow<'_, [u32]>>> {
+        let parts = self.partitions.iter().zip(ranges).map(|(memory, range)| {
+            let words: &[u32] = match kind {
+                Kind::Hot => bytemuck::cast_slice(&memory.hot),
+                Kind::Cold => &memory.cold,
+            };
+            words[range.start as usize..range.end as usize].into()
+        });
+        Ok(parts.collect())
     }
 
-    fn write(&mut self, kind: Kind, partition: usize, at: u32, words: &[u32]) -> Result<()> {
-        let memory = &mut self.partitions[partition];
-        let arena: &mut [u32] = match kind {
-            Kind::Hot => bytemuck::cast_slice_mut(&mut memory.hot),
-            Kind::Cold => &mut memory.cold,
-        };
-        arena[at as usize..][..words.len()].copy_from_slice(words);
+    fn edit(&mut self, kind: Kind, ranges: &[Range<u32>], change: Change) -> Result<()> {
+        let parts = self.partitions.iter_mut().zip(ranges).map(|(memory, range)| {
+            let words: &mut [u32] = match kind {
+                Kind::Hot => bytemuck::cast_slice_mut(&mut memory.hot),
+                Kind::Cold => &mut memory.cold,
+            };
+            &mut words[range.start as usize..range.end as usize]
+        });
+        change(&mut parts.collect::<Vec<_>>());
+        Ok(())
+    }
+
+    fn set_entries(&mut self, entries: &[Listed]) -> Result<()> {
+        self.rows.set_listed(entries);
         Ok(())
     }
 

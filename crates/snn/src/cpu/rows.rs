@@ -31,9 +31,9 @@ fn batches(generator: &Generator) -> impl ParallelIterator<Item = impl Iterator<
 impl Rows {
     pub fn new(plan: &Plan, image: &Image) -> Result<Self> {
         let counts: Vec<AtomicU32> = bytemuck::zeroed_vec(plan.rows());
-        // The last listed entry of a row has the highest rank.
-        image.listed.iter().for_each(|listed| counts[listed.row as usize].store(listed.rank + 1, Relaxed));
-
+        for entries in &image.entries {
+            entries.lengths().for_each(|(row, length)| counts[row].store(length, Relaxed));
+        }
         for (generator, _) in &image.generators {
             batches(generator).for_each_init(Vec::new, |rows, items| {
                 items.for_each(|item| generator.rows(item, |row| rows.push(row)));
@@ -49,8 +49,7 @@ impl Rows {
             starts.push(total);
         }
         let rows = Self { starts, entries: bytemuck::zeroed_vec(total as usize) };
-        let listed = image.listed.par_iter().with_min_len(1 << 16);
-        listed.for_each(|&Listed { entry, row, rank }| rows.set(rows.starts[row as usize] + rank, entry));
+        image.entries.iter().for_each(|entries| rows.set_listed(&entries.listed));
         for (generator, target) in &image.generators {
             let cells = &plan.populations[*target].first_cell;
             batches(generator).for_each_init(Vec::new, |made, items| {
@@ -73,6 +72,11 @@ impl Rows {
             });
         }
         Ok(rows)
+    }
+
+    pub fn set_listed(&self, listed: &[Listed]) {
+        let listed = listed.par_iter().with_min_len(1 << 16);
+        listed.for_each(|&Listed { entry, row, rank }| self.set(self.starts[row as usize] + rank, entry));
     }
 
     fn set(&self, at: u32, entry: Entry) {

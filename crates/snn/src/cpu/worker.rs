@@ -18,7 +18,7 @@ use super::exchange::Exchange;
 use super::neurons::Update;
 use super::rows::{Rows, SharedEntry};
 use super::vectorised;
-use crate::engine::{Batch, LOG_LIMIT};
+use crate::engine::Batch;
 
 pub struct Worker<'a> {
     pub layout: &'a Layout,
@@ -72,7 +72,7 @@ impl Worker<'_> {
         let (mut spikes, mut learners, mut logged) = (Vec::new(), Vec::new(), 0);
         for number in 1.. {
             let window = clock.window::<Full>(layout, batch.steps);
-            if window == 0 || logged > LOG_LIMIT as usize {
+            if window == 0 || logged > batch.spike_limit as usize {
                 break;
             }
             if header.feeds.len > 0 {

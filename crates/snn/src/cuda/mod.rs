@@ -1,5 +1,6 @@
 //! The GPU engine: one launch of the persistent kernel for each batch.
 
+mod arenas;
 mod rows;
 
 use std::borrow::Cow;
@@ -7,39 +8,19 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use quadriga_device::{Buffer, Function, Gpu, Launch, Ptx, Stream};
+use quadriga_snn_kernels::generate::Listed;
 use quadriga_snn_kernels::gpu::{self, FIRST_EPOCH, Job, Outcome, SCRATCH_WORDS};
 use quadriga_snn_kernels::impact::Entry;
 use quadriga_snn_kernels::layout::{Layout, Spike};
 use simt::Ptr;
 
-use crate::engine::{Batch, Engine, Harvest, LOG_LIMIT};
+use self::arenas::Arenas;
+use crate::engine::{Batch, Change, Engine, Harvest, LOG_LIMIT};
 use crate::error::ensure;
-use crate::plan::{Arena, Image, Kind, Plan};
+use crate::plan::{Image, Kind, Plan};
 use crate::{Error, Result};
 
 static PTX: Ptx = Ptx(include!("../../ptx/index.rs"));
-
-/// The arenas of one kind, at equal distances.
-struct Arenas {
-    buffer: Buffer<u32>,
-    words: u32,
-}
-
-impl Arenas {
-    fn upload(stream: &Stream, arenas: &[Arena]) -> Result<Self> {
-        let words = arenas.iter().map(|arena| arena.len()).max().unwrap_or(0).next_multiple_of(32);
-        let mut buffer = stream.zeros(words * arenas.len())?;
-        for (partition, arena) in arenas.iter().enumerate() {
-            stream.write(buffer.slice_mut(partition * words..partition * words + arena.len()), arena)?;
-        }
-        Ok(Self { buffer, words: words as u32 })
-    }
-
-    fn range(&self, partition: usize, at: u32, len: usize) -> Range<usize> {
-        let start = partition * self.words as usize + at as usize;
-        start..start + len
-    }
-}
 
 pub struct Cuda {
     stream: Stream,
@@ -131,13 +112,6 @@ impl Cuda {
     fn check_whole(&self) -> Result<()> {
         if self.stalled { Err(Error::Stalled) } else { Ok(()) }
     }
-
-    fn arenas(&self, kind: Kind) -> &Arenas {
-        match kind {
-            Kind::Hot => &self.hot,
-            Kind::Cold => &self.cold,
-        }
-    }
 }
 
 /// Whether random adds to the rings would mostly miss the L2 cache, which other data shares.
@@ -199,7 +173,7 @@ impl Engine for Cuda {
             cold_words: self.cold.words,
             outbox_len: (self.outboxes.len() / self.notices.len()) as u32,
             steps: batch.steps,
-            log_limit: LOG_LIMIT,
+            log_limit: batch.spike_limit.min(LOG_LIMIT),
             epoch: self.epoch,
             group_shifts: self.group_shifts,
         };
@@ -229,22 +203,27 @@ impl Engine for Cuda {
         Ok(Harvest { steps: outcome.steps, log, samples })
     }
 
-    fn read(&self, kind: Kind, partition: usize, range: Range<u32>) -> Result<Cow<'_, [u32]>> {
+    fn read(&self, kind: Kind, ranges: &[Range<u32>]) -> Result<Vec<Cow<'_, [u32]>>> {
         self.check_whole()?;
-        let arenas = self.arenas(kind);
-        Ok(self
-            .stream
-            .download(arenas.buffer.slice(arenas.range(partition, range.start, range.len())))?
-            .into())
+        let arenas = match kind {
+            Kind::Hot => &self.hot,
+            Kind::Cold => &self.cold,
+        };
+        Ok(arenas.read(&self.stream, ranges)?.into_iter().map(Cow::Owned).collect())
     }
 
-    fn write(&mut self, kind: Kind, partition: usize, at: u32, words: &[u32]) -> Result<()> {
-        let range = self.arenas(kind).range(partition, at, words.len());
-        let buffer = match kind {
-            Kind::Hot => &mut self.hot.buffer,
-            Kind::Cold => &mut self.cold.buffer,
+    fn edit(&mut self, kind: Kind, ranges: &[Range<u32>], change: Change) -> Result<()> {
+        self.check_whole()?;
+        let arenas = match kind {
+            Kind::Hot => &mut self.hot,
+            Kind::Cold => &mut self.cold,
         };
-        Ok(self.stream.write(buffer.slice_mut(range), words)?)
+        arenas.edit(&self.stream, ranges, change)
+    }
+
+    fn set_entries(&mut self, entries: &[Listed]) -> Result<()> {
+        rows::fill_listed(&self.stream, &self.stream.upload(entries)?, &self.starts, &mut self.entries)?;
+        Ok(self.stream.synchronize()?)
     }
 
     fn cold_words(&self, _: usize) -> u32 {
@@ -269,4 +248,58 @@ impl Engine for Cuda {
     fn queues_impacts(&self) -> bool {
         !self.queues.is_empty()
     }
+}
+
+#[cfg(test)]
+mod tests {
+    use quadriga_device::{Device, test_on_gpus};
+    use quadriga_snn_kernels::layout::Clock;
+
+    use super::*;
+    use crate::plan::Inherited;
+    use crate::{Connector, Network};
+
+    /// Two blocks, each with more spikes in a step than a notice holds.
+    fn engine(gpu: &Gpu) -> Cuda {
+        let mut network = Network::new(1);
+        network.add_population("n", "poisson", 64).set("rate", 3000.0);
+        network.add_population("m", "lif", 64).set("activation_threshold", 3.0);
+        network.connect("n", "m", Connector::FixedInDegree(4)).set("weight", 1.0);
+        let (plan, image) =
+            Plan::new(&network, &Device::Gpu(gpu.clone()), Some(2), Inherited::default()).unwrap();
+        Cuda::new(gpu, &plan, image).unwrap()
+    }
+
+    fn three_steps(engine: &mut Cuda, from: u64) -> Result<Vec<u64>> {
+        let (clock, input_starts, inputs) = (Clock::new(&engine.layout, from), Vec::new(), Vec::new());
+        engine.start(Batch { clock, steps: 3, spike_limit: LOG_LIMIT, input_starts, inputs })?;
+        let mut log = engine.finish()?.log;
+        log.sort_unstable();
+        Ok(log)
+    }
+
+    fn a_small_run_goes_on_as_its_windows_are_numbered_afresh(gpu: &Gpu) {
+        let (mut plain, mut aged) = (engine(gpu), engine(gpu));
+        for from in [0, 3, 6, 9] {
+            let expected = three_steps(&mut plain, from).unwrap();
+            assert!(expected.len() > 30);
+            assert_eq!(three_steps(&mut aged, from).unwrap(), expected);
+            assert_eq!(aged.epoch, FIRST_EPOCH + 3);
+            // The next launch uses the same numbers again, so what this one left would pass for new.
+            aged.epoch += 1 << 31;
+        }
+    }
+
+    fn a_block_that_never_comes_is_an_error_and_no_hang(gpu: &Gpu) {
+        let mut engine = engine(gpu);
+        engine.launch.blocks = 1;
+        assert!(matches!(three_steps(&mut engine, 0), Err(Error::Stalled)));
+        assert!(matches!(engine.read(Kind::Hot, &[0..4, 0..4]), Err(Error::Stalled)));
+        assert!(matches!(three_steps(&mut engine, 0), Err(Error::Stalled)));
+    }
+
+    test_on_gpus!(
+        a_small_run_goes_on_as_its_windows_are_numbered_afresh,
+        a_block_that_never_comes_is_an_error_and_no_hang
+    );
 }

@@ -2,6 +2,7 @@
 
 use quadriga_device::primitives::Primitives;
 use quadriga_device::{Buffer, Launch, Stream};
+use quadriga_snn_kernels::generate::Listed;
 use quadriga_snn_kernels::gpu::{CountGenerated, CountListed, FillGenerated, FillListed};
 use quadriga_snn_kernels::impact::Entry;
 
@@ -15,7 +16,12 @@ pub fn build(stream: &Stream, plan: &Plan, image: &Image) -> Result<(Buffer<u32>
     let gpu = stream.gpu();
     let over = |len| Launch::striding(gpu, len, 256);
     let mut counts = stream.zeros::<u32>(plan.rows() + 1)?;
-    let listed = stream.upload(&image.listed)?;
+    let parts = || image.entries.iter().map(|entries| &entries.listed).filter(|part| !part.is_empty());
+    let (mut listed, mut filled) = (gpu.alloc(parts().map(Vec::len).sum())?, 0);
+    for part in parts() {
+        stream.write(listed.slice_mut(filled..filled + part.len()), part)?;
+        filled += part.len();
+    }
     if !listed.is_empty() {
         let args = (listed.ptr(), listed.len(), counts.ptr_mut());
         // SAFETY: the planner gave each listed entry a row below `plan.rows()`.
@@ -37,11 +43,7 @@ pub fn build(stream: &Stream, plan: &Plan, image: &Image) -> Result<(Buffer<u32>
     ensure!(!wrapped, "the network", "it is too large: over 4.29e9 synapses were drawn");
 
     let mut entries = gpu.alloc::<Entry>(total as usize)?;
-    if !listed.is_empty() {
-        let args = (listed.ptr(), listed.len(), starts.ptr(), entries.ptr_mut());
-        // SAFETY: each rank is below the count of its row, and `entries` has room for all counts.
-        unsafe { stream.launch(&gpu.function::<FillListed>(&PTX)?, over(listed.len()), args) }?;
-    }
+    fill_listed(stream, &listed, &starts, &mut entries)?;
     let cells: Vec<u32> = plan.populations.iter().flat_map(|placed| &placed.first_cell).copied().collect();
     let cells = stream.upload(&cells)?;
     for &(generator, target) in &image.generators {
@@ -54,4 +56,21 @@ pub fn build(stream: &Stream, plan: &Plan, image: &Image) -> Result<(Buffer<u32>
     }
     stream.synchronize()?;
     Ok((starts, entries))
+}
+
+/// Writes entries that the plan has a place for.
+pub fn fill_listed(
+    stream: &Stream,
+    listed: &Buffer<Listed>,
+    starts: &Buffer<u32>,
+    entries: &mut Buffer<Entry>,
+) -> Result<()> {
+    if !listed.is_empty() {
+        let (gpu, args) = (stream.gpu(), (listed.ptr(), listed.len(), starts.ptr(), entries.ptr_mut()));
+        // SAFETY: each rank is below the count of its row, and `entries` has room for all counts.
+        unsafe {
+            stream.launch(&gpu.function::<FillListed>(&PTX)?, Launch::striding(gpu, listed.len(), 256), args)
+        }?;
+    }
+    Ok(())
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::fields::{FIXED_WEIGHT, OUTPUT_TYPE, RATE};
+use super::lookup::List;
 use super::resolve::{Resolved, find_field};
 use super::{Connector, Drive, Handler, HandlerKind, Network, Population, Projection, Rule};
 use super::{SPIKE_TIME_FIELDS, Semantics, Values};
@@ -110,27 +111,41 @@ impl Network {
                 ensure!(fits, place, "{name} needs a list of steps for each of the {len} synapses");
                 continue;
             }
-            let field = find_field(projection.rule.fields(), name, place)?;
-            let resolved = self.resolve(place, field, Some(values), len)?;
-            let (min, max) = resolved.range(field.ty);
-            let at = format!("{place}, field {name:?}");
-            match field.name {
-                "delay" => {
-                    ensure!(min >= 1.0, at, "a delay of 0 would never arrive; 1 is the next step");
-                    ensure!(max <= MAX_DELAY.into(), at, "{max} steps is over the limit of {MAX_DELAY}");
-                }
-                "tau_plus" | "tau_minus" => {
-                    // Additive STDP only adds `tau_minus` to `tau_plus`.
-                    let may_be_zero = projection.rule == Rule::Additive && field.name == "tau_minus";
-                    ensure!(min > 0.0 || (may_be_zero && min == 0.0), at, "must be above 0");
-                    ensure!(projection.rule != Rule::Additive || max <= 1000.0, at, "must not be over 1000");
-                }
-                _ => {}
-            }
+            self.check_synapse_field(projection, name, values, len)?;
         }
         let outputs = self.resolve(place, &OUTPUT_TYPE, projection.params.get(OUTPUT_TYPE.name), len)?;
         self.check_outputs(&outputs, &projection.post, place)?;
         self.check_stdp_sources(projection, place)
+    }
+
+    /// Checks the values of a field for a projection of `len` synapses.
+    pub(crate) fn check_synapse_field(
+        &self,
+        projection: &Projection,
+        name: &str,
+        values: &Values,
+        len: usize,
+    ) -> Result<()> {
+        let place = &projection.place();
+        let field = find_field(projection.rule.fields(), name, place)?;
+        let resolved = self.resolve(place, field, Some(values), len)?;
+        let at = format!("{place}, field {name:?}");
+        match field.name {
+            "delay" => {
+                let (min, max) = resolved.range(field.ty);
+                ensure!(min >= 1.0, at, "a delay of 0 would never arrive; 1 is the next step");
+                ensure!(max <= MAX_DELAY.into(), at, "{max} steps is over the limit of {MAX_DELAY}");
+            }
+            "tau_plus" | "tau_minus" => {
+                let (min, max) = resolved.range(field.ty);
+                // Additive STDP only adds `tau_minus` to `tau_plus`.
+                let may_be_zero = projection.rule == Rule::Additive && field.name == "tau_minus";
+                ensure!(min > 0.0 || (may_be_zero && min == 0.0), at, "must be above 0");
+                ensure!(projection.rule != Rule::Additive || max <= 1000.0, at, "must not be over 1000");
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     fn check_stdp_sources(&self, projection: &Projection, place: &str) -> Result<()> {
@@ -172,7 +187,7 @@ impl Network {
         }
     }
 
-    fn check_drive(&self, drive: &Drive) -> Result<()> {
+    pub(crate) fn check_drive(&self, drive: &Drive) -> Result<()> {
         let place = &format!("drive of {:?}", drive.target);
         let population = self.population(&drive.target);
         let size =
@@ -192,8 +207,7 @@ impl Network {
 
     fn check_record(&self) -> Result<()> {
         for name in self.record.spikes.iter().flatten() {
-            let known =
-                self.population(name).is_ok() || self.handlers.iter().any(|handler| handler.name == *name);
+            let known = matches!(self.locate_source(name), Some((List::Populations | List::Handlers, _)));
             ensure!(known, "record.spikes", "{name:?} is no population or handler");
         }
         for probe in &self.record.state {

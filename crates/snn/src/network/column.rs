@@ -80,10 +80,9 @@ impl Serialize for Number {
 }
 
 macro_rules! columns {
-    ($($tag:ident: $type:ty, $number:ident, $decode:expr, $encode:expr;)*) => {
+    ($($tag:ident: $type:ty, $number:ident, $code:literal, $decode:expr, $encode:expr, $real:expr;)*) => {
         /// One value for each neuron or synapse.
-        #[derive(Clone, Debug, PartialEq, Serialize)]
-        #[serde(untagged)]
+        #[derive(Clone, Debug, PartialEq)]
         #[allow(missing_docs)]
         pub enum Column {
             $($tag(Vec<$type>),)*
@@ -116,6 +115,52 @@ macro_rules! columns {
             pub(crate) fn from_bits(ty: FieldType, bits: impl Iterator<Item = u64>) -> Self {
                 match ty { $(FieldType::$tag => Self::$tag(bits.map($decode).collect()),)* }
             }
+
+            /// Its values as `f64`.
+            pub fn to_f64(&self) -> Vec<f64> {
+                match self { $(Self::$tag(values) => values.iter().copied().map($real).collect(),)* }
+            }
+
+            /// The least and the greatest value.
+            pub(crate) fn range(&self) -> (f64, f64) {
+                let widen = |(min, max): (f64, f64), x: f64| (min.min(x), max.max(x));
+                let none = (f64::INFINITY, f64::NEG_INFINITY);
+                match self { $(Self::$tag(values) => values.iter().copied().map($real).fold(none, widen),)* }
+            }
+
+            /// The index of the first value that is not finite.
+            pub(crate) fn first_not_finite(&self) -> Option<usize> {
+                let is_wild = |x: f64| !x.is_finite();
+                match self { $(Self::$tag(values) => values.iter().copied().map($real).position(is_wild),)* }
+            }
+
+            /// From what it is in a binary format, if these bytes are such.
+            pub(super) fn unpack(bytes: &[u8]) -> Option<Self> {
+                match bytes.split_first()? {
+                    $(($code, values) => {
+                        let (values, rest) = values.as_chunks::<{ size_of::<$type>() }>();
+                        let bits = |value: &[u8]| {
+                            let mut long = [0; 8];
+                            long[..value.len()].copy_from_slice(value);
+                            u64::from_le_bytes(long)
+                        };
+                        rest.is_empty().then(|| Self::$tag(values.iter().map(|v| bits(v)).map($decode).collect()))
+                    })*
+                    _ => None,
+                }
+            }
+        }
+
+        /// A list in a text format. In a binary one, NumPy's letter for the type and then the values' bytes.
+        impl Serialize for Column {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                match self {
+                    $(Self::$tag(values) if serializer.is_human_readable() => values.serialize(serializer),)*
+                    $(Self::$tag(values) => {
+                        serializer.serialize_bytes(&[&[$code][..], bytemuck::cast_slice(values)].concat())
+                    })*
+                }
+            }
         }
 
         $(
@@ -147,15 +192,15 @@ macro_rules! columns {
 }
 
 columns! {
-    Bool: bool, Bool, |bits| bits != 0, u64::from;
-    I16: i16, Int, |bits| bits as i16, |value| value as u64;
-    U16: u16, Int, |bits| bits as u16, u64::from;
-    I32: i32, Int, |bits| bits as i32, |value| value as u64;
-    U32: u32, Int, |bits| bits as u32, u64::from;
-    I64: i64, Int, u64::cast_signed, i64::cast_unsigned;
-    U64: u64, Int, u64::from, u64::from;
-    F32: f32, Float, |bits| f32::from_bits(bits as u32), |value: f32| u64::from(value.to_bits());
-    F64: f64, Float, f64::from_bits, f64::to_bits;
+    Bool: bool, Bool, b'?', |bits| bits != 0, u64::from, f64::from;
+    I16: i16, Int, b'h', |bits| bits as i16, |value| value as u64, f64::from;
+    U16: u16, Int, b'H', |bits| bits as u16, u64::from, f64::from;
+    I32: i32, Int, b'i', |bits| bits as i32, |value| value as u64, f64::from;
+    U32: u32, Int, b'I', |bits| bits as u32, u64::from, f64::from;
+    I64: i64, Int, b'q', u64::cast_signed, i64::cast_unsigned, |value| value as f64;
+    U64: u64, Int, b'Q', u64::from, u64::from, |value| value as f64;
+    F32: f32, Float, b'f', |bits| f32::from_bits(bits as u32), |value: f32| u64::from(value.to_bits()), f64::from;
+    F64: f64, Float, b'd', f64::from_bits, f64::to_bits, f64::from;
 }
 
 impl Column {
@@ -169,13 +214,16 @@ impl Column {
         (0..self.len()).map(|i| self.get(i))
     }
 
-    /// Its values as `f64`.
-    pub fn to_f64(&self) -> Vec<f64> {
-        self.iter().map(Number::to_f64).collect()
+    /// Whether it has values, and they are all the same to the bit.
+    pub(crate) fn is_uniform(&self) -> bool {
+        !self.is_empty() && (1..self.len()).all(|i| self.bits(i) == self.bits(0))
     }
 
     /// The same values as `ty`, or which of them is not one and why.
     pub fn cast(&self, ty: FieldType) -> Result<Self, String> {
+        if ty == self.ty() && self.first_not_finite().is_none() {
+            return Ok(self.clone());
+        }
         let mut fault = None;
         let bits = self.iter().enumerate().map_while(|(i, number)| {
             number.bits(ty).map_err(|cause| fault = Some(format!("at index {i}, {cause}"))).ok()

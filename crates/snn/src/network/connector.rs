@@ -3,6 +3,8 @@
 use quadriga_snn_kernels::connect::Wiring;
 use serde::{Deserialize, Serialize};
 
+use super::whole;
+
 /// Which pairs a projection joins. The three `Fixed` numbers are drawn with replacement, so a
 /// pair may repeat and a neuron may reach itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,11 +24,11 @@ pub enum Connector {
     /// Each pair with this probability.
     FixedProbability(f64),
     /// This many random sources for each target.
-    FixedInDegree(u32),
+    FixedInDegree(#[serde(deserialize_with = "whole::count")] u32),
     /// This many random targets for each source.
-    FixedOutDegree(u32),
+    FixedOutDegree(#[serde(deserialize_with = "whole::count")] u32),
     /// This many random pairs.
-    FixedTotal(u64),
+    FixedTotal(#[serde(deserialize_with = "whole::count")] u64),
 }
 
 /// The synapses that an item of a fixed-probability connector has, on average.

@@ -56,6 +56,15 @@ impl ModelInfo {
         &ALL
     }
 
+    pub(crate) fn constant_words(&self) -> u32 {
+        self.constants.iter().map(|slot| slot.ty.words()).sum()
+    }
+
+    /// About how many lean neurons could be updated in the time of one of these.
+    pub(crate) fn cost(&self) -> f64 {
+        if self.lean { 1.0 } else { 4.0 }
+    }
+
     /// The model of that name.
     pub fn named(name: &str) -> Option<&'static Self> {
         Self::all().iter().find(|model| model.name == name)

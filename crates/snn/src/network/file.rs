@@ -1,13 +1,13 @@
 //! The JSON network file.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use quadriga_common::{npy, read_text, write_file};
 use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{FieldType, Network, TextFile, Values, projection_name};
+use super::{Network, TextFile, free_name};
 use crate::error::ensure;
 use crate::{Error, Result};
 
@@ -48,14 +48,6 @@ impl<'de> Deserialize<'de> for Ignored {
     }
 }
 
-/// A count, also as a script that divides a time by `dt` writes it: `2000.0` or `2e3`.
-pub(super) fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-    match Values::deserialize(deserializer)? {
-        Values::Shared(number) => number.bits(FieldType::U64).map_err(de::Error::custom),
-        _ => Err(de::Error::custom("expected a whole number")),
-    }
-}
-
 impl Network {
     /// Parses the text of a network file. [`Self::check`] is left to the caller, or to a simulation.
     pub fn from_json(text: &str) -> Result<Self> {
@@ -80,8 +72,11 @@ impl Network {
         })?;
         let mut names: HashSet<_> =
             network.projections.iter().map(|projection| projection.name.clone()).collect();
+        let mut tried = HashMap::new();
         for projection in network.projections.iter_mut().filter(|projection| projection.name.is_empty()) {
-            projection.name = projection_name(&projection.pre, &projection.post, |name| names.contains(name));
+            let stem = format!("{}_to_{}", projection.pre, projection.post);
+            projection.name =
+                free_name(&stem, tried.entry(stem.clone()).or_default(), |name| names.contains(name));
             names.insert(projection.name.clone());
         }
         Ok(network)
@@ -128,7 +123,8 @@ impl Network {
                 }
                 let file = network.files.push_mut(folder.join(file)).clone();
                 let array = npy::read(&file)?;
-                let pixels = |shape: &[usize]| shape.iter().product::<usize>();
+                let pixels =
+                    |shape: &[usize]| shape.iter().fold(1usize, |all, &side| all.saturating_mul(side));
                 if pixels(&array.shape) != size && array.shape.get(1..).map(pixels) != Some(size) {
                     let cause =
                         format!("shape {:?} is not images of {size} pixels, for {place}", array.shape);

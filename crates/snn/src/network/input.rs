@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::check::check_indices;
-use crate::error::ensure;
+use super::whole;
+use crate::error::{ensure, require_host};
 use crate::{Error, Result};
 
 /// A source of given spikes. It is silent in steps for which it has none.
@@ -15,9 +16,10 @@ pub struct Input {
     /// Its name as a source.
     pub name: String,
     /// The number of channels.
+    #[serde(deserialize_with = "whole::count")]
     pub size: u32,
     /// The step of the first list of `spikes`, and of the first image.
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_zero", deserialize_with = "whole::count")]
     pub start: u64,
     /// The indices that spike in each step. One that is repeated transmits again.
     #[serde(default)]
@@ -65,6 +67,7 @@ pub struct Images {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<PathBuf>,
     /// The images, one after another, each with a pixel for each channel.
+    #[serde(with = "crate::packed")]
     pub pixels: Vec<f32>,
     /// The pixel that spikes in every active step.
     pub full_scale: f32,
@@ -90,12 +93,14 @@ impl Input {
     pub fn parse(&mut self, text: &str, form: TextForm) -> Result<()> {
         let (mut spikes, mut channel) = (Vec::<Vec<u32>>::new(), 0);
         let text = text.replace("\r\n", "\n");
+        let lines = text.bytes().filter(|byte| b"\n\r".contains(byte)).count();
+        require_host((lines * size_of::<Vec<u32>>() + 4 * text.len()) as f64, "the text")?;
         for (number, line) in (1..).zip(text.split_terminator(['\n', '\r'])) {
             let fault =
                 |word, what| Error::invalid(format!("line {number}"), format!("{word:?} is not {what}"));
             let words = line.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
             let TextForm::ValuesAbove(threshold) = form else {
-                let index = |word: &str| word.parse().ok().filter(|&index| index < self.size);
+                let index = |word| parse_index(word).filter(|&index| index < self.size);
                 let index =
                     |word| index(word).ok_or_else(|| fault(word, format!("an index below {}", self.size)));
                 spikes.push(words.map(index).collect::<Result<_>>()?);
@@ -153,6 +158,12 @@ impl Input {
             None => Ok(()),
         }
     }
+}
+
+/// An index, also as NumPy's `savetxt` writes it: `3.000000000000000000e+00`.
+fn parse_index(word: &str) -> Option<u32> {
+    let as_real = || word.parse().ok().filter(|&real| f64::from(real as u32) == real);
+    word.parse().ok().or_else(|| as_real().map(|real: f64| real as u32))
 }
 
 /// The most times that one index is in `indices`.

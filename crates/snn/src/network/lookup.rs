@@ -10,19 +10,20 @@ struct Positions(Mutex<HashMap<String, usize>>);
 
 /// A memory of names for each list. It is no part of a network's value.
 #[derive(Default)]
-pub(super) struct Lookup([Positions; 3]);
+pub(super) struct Lookup([Positions; 4]);
 
 /// Which list.
 #[derive(Clone, Copy)]
 pub(super) enum List {
     Inputs,
     Populations,
+    Handlers,
     Projections,
 }
 
 impl Lookup {
     /// The position of `name` among `items`, if it has been seen there and still is.
-    pub fn known<T>(&self, list: List, items: &[T], name_of: fn(&T) -> &String, name: &str) -> Option<usize> {
+    fn known<T>(&self, list: List, items: &[T], name_of: fn(&T) -> &String, name: &str) -> Option<usize> {
         let positions = self.0[list as usize].0.lock().unwrap_or_else(PoisonError::into_inner);
         positions.get(name).copied().filter(|&i| items.get(i).is_some_and(|item| name_of(item) == name))
     }
@@ -35,6 +36,19 @@ impl Lookup {
             *self.0[list as usize].0.lock().unwrap_or_else(PoisonError::into_inner) = all;
             Some(position)
         })
+    }
+
+    /// [`Self::find`] if it may `search`, or else what it remembers, with the list that it is in.
+    pub fn ask<T>(
+        &self,
+        search: bool,
+        list: List,
+        items: &[T],
+        name_of: fn(&T) -> &String,
+        name: &str,
+    ) -> Option<(List, usize)> {
+        let position = if search { Self::find } else { Self::known };
+        Some((list, position(self, list, items, name_of, name)?))
     }
 }
 

@@ -12,8 +12,9 @@ pub(crate) mod input;
 mod lookup;
 pub(crate) mod resolve;
 mod values;
+mod whole;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 pub use check::{MAX_DELAY, MAX_SOURCES};
 pub use column::{Column, Number};
@@ -48,10 +49,10 @@ pub struct Network {
     /// The length of a step in ms. KNP's models and all delays count steps, and ignore it.
     pub dt: f64,
     /// How many steps a run of the file takes.
-    #[serde(deserialize_with = "file::whole")]
+    #[serde(deserialize_with = "whole::count")]
     pub steps: u64,
     /// The step before which every projection is locked.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "whole::optional")]
     pub stop_learning_at: Option<u64>,
     /// Spikes from outside.
     pub inputs: Vec<Input>,
@@ -96,6 +97,7 @@ pub struct Population {
     /// The name of one of [`ModelInfo::all`].
     pub model: String,
     /// The number of neurons.
+    #[serde(deserialize_with = "whole::count")]
     pub size: u32,
     /// Parameters and initial state: any of [`ModelInfo::fields`].
     #[serde(default, deserialize_with = "values::each_once")]
@@ -123,10 +125,10 @@ pub struct Projection {
     #[serde(default, skip_serializing_if = "Connector::is_list")]
     pub connector: Connector,
     /// For [`Connector::List`], each synapse's index in `pre`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", with = "crate::packed")]
     pub source: Vec<u32>,
     /// For [`Connector::List`], each synapse's index in `post`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", with = "crate::packed")]
     pub target: Vec<u32>,
     /// For [`Rule::Additive`], the sources that it learns from.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -232,7 +234,7 @@ pub struct Probe {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub neurons: Option<Vec<u32>>,
     /// Steps between samples.
-    #[serde(default = "one")]
+    #[serde(default = "one", deserialize_with = "whole::count")]
     pub every: u32,
 }
 
@@ -290,8 +292,10 @@ impl Network {
 
     /// Adds a static projection named `PRE_to_POST`, with a number after that if the name is taken.
     pub fn connect(&mut self, pre: &str, post: &str, connector: Connector) -> &mut Projection {
+        let (stem, names) = (format!("{pre}_to_{post}"), self.projections.iter().map(|other| &other.name));
+        let taken: HashSet<_> = names.filter(|name| name.starts_with(&stem)).collect();
         let projection = Projection {
-            name: projection_name(pre, post, |name| self.projections.iter().any(|other| other.name == name)),
+            name: free_name(&stem, &mut 0, |name| taken.contains(name)),
             pre: pre.into(),
             post: post.into(),
             rule: Rule::Static,
@@ -347,14 +351,15 @@ impl Network {
     }
 }
 
-/// `PRE_to_POST`, with the first number after it that makes it a name not `taken`.
-fn projection_name(pre: &str, post: &str, taken: impl Fn(&str) -> bool) -> String {
-    let numbered = (2..).map(|number: u64| format!("{pre}_to_{post}_{number}"));
-    [format!("{pre}_to_{post}")]
-        .into_iter()
-        .chain(numbered)
-        .find(|name| !taken(name))
-        .expect("numbers do not end")
+/// `stem`, or else `stem_2`, `stem_3` and so on: the first that is not `taken`, after those `tried` before.
+fn free_name(stem: &str, tried: &mut u64, taken: impl Fn(&String) -> bool) -> String {
+    loop {
+        *tried += 1;
+        let name = if *tried == 1 { stem.into() } else { format!("{stem}_{tried}") };
+        if !taken(&name) {
+            return name;
+        }
+    }
 }
 
 impl Probe {

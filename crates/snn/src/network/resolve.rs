@@ -1,5 +1,7 @@
 //! From the description to values: defaults filled in, distributions drawn, connectors run.
 
+use std::collections::HashSet;
+
 use quadriga_snn_kernels::connect::Wiring;
 use quadriga_snn_kernels::model::Setting;
 use quadriga_snn_kernels::random::Sampler;
@@ -8,7 +10,7 @@ use rayon::prelude::*;
 use super::lookup::List;
 use super::{Column, Connector, Field, FieldType, ModelInfo, Network, Number, Population, Projection};
 use super::{Semantics, Values};
-use crate::error::ensure;
+use crate::error::{ensure, require_host};
 use crate::{Error, Result};
 
 /// The synapses of a projection, in its order.
@@ -18,7 +20,7 @@ pub struct Pairs {
     pub source: Vec<u32>,
     /// Each one's index in the target.
     pub target: Vec<u32>,
-    /// What names each one when fields are drawn; empty for a list, where its index does.
+    /// What names each one when fields are drawn; empty where its index does.
     ids: Vec<[u32; 2]>,
 }
 
@@ -48,6 +50,9 @@ impl Resolved {
         let Self::Random(sampler) = self else { return self };
         let draw = |i| sampler.draw(ids.get(i).copied().unwrap_or([i as u32, 0]));
         let draws: Vec<f32> = (0..len).into_par_iter().with_min_len(1 << 14).map(draw).collect();
+        if ty == FieldType::F32 {
+            return Self::Each(draws.into());
+        }
         let bits = draws.into_iter().map(|draw| Number::from(draw).bits(ty).expect("both ends were checked"));
         Self::Each(Column::from_bits(ty, bits))
     }
@@ -68,13 +73,9 @@ impl Resolved {
 
     /// The least and the greatest value that there can be.
     pub fn range(&self, ty: FieldType) -> (f64, f64) {
-        let of = |column: &Column| {
-            let values = column.iter().map(Number::to_f64);
-            values.fold((f64::INFINITY, f64::NEG_INFINITY), |(min, max), x| (min.min(x), max.max(x)))
-        };
         match self {
-            Self::Shared(_) => of(&self.clone().column(ty, 1)),
-            Self::Each(column) => of(column),
+            Self::Shared(_) => self.clone().column(ty, 1).range(),
+            Self::Each(column) => column.range(),
             Self::Random(sampler) => {
                 (sampler.rounded(sampler.min).into(), sampler.rounded(sampler.max).into())
             }
@@ -141,40 +142,37 @@ impl Network {
         index.ok_or_else(|| Error::invalid(format!("{name:?}"), "no projection has this name"))
     }
 
+    /// The list that has the source of that name, and its position there.
+    pub(super) fn locate_source(&self, name: &str) -> Option<(List, usize)> {
+        // All are asked what they remember first, so that no list is searched for another's name.
+        [false, true].into_iter().find_map(|search| {
+            let lookup = &self.lookup;
+            (lookup.ask(search, List::Populations, &self.populations, |population| &population.name, name))
+                .or_else(|| lookup.ask(search, List::Inputs, &self.inputs, |input| &input.name, name))
+                .or_else(|| lookup.ask(search, List::Handlers, &self.handlers, |handler| &handler.name, name))
+        })
+    }
+
     /// The size of the input, population or handler of that name.
     pub fn source_size(&self, name: &str) -> Option<u32> {
-        let direct = |name: &str| {
-            let input = |i: usize| self.inputs[i].size;
-            // Asked first, so that an input's name is not searched for among the populations.
-            let known = self.lookup.known(List::Inputs, &self.inputs, |input| &input.name, name).map(input);
-            known
-                .or_else(|| {
-                    self.lookup
-                        .find(List::Populations, &self.populations, |p| &p.name, name)
-                        .map(|i| self.populations[i].size)
-                })
-                .or_else(|| {
-                    self.lookup.find(List::Inputs, &self.inputs, |input| &input.name, name).map(input)
-                })
-        };
-        if let Some(size) = direct(name) {
-            return Some(size);
-        }
-        let mut earlier = std::collections::HashMap::new();
-        for handler in &self.handlers {
-            let size_of = |source: &String| earlier.get(source).copied().or_else(|| direct(source));
-            let size = handler.sources.iter().filter_map(size_of).max().unwrap_or(0);
-            if handler.name == name {
-                return Some(size);
+        // A handler is as large as the largest input or population that it hears, through others or not.
+        let (mut waiting, mut seen, mut size) = (vec![self.locate_source(name)?], HashSet::new(), 0);
+        while let Some((list, i)) = waiting.pop() {
+            match list {
+                List::Populations => size = self.populations[i].size.max(size),
+                List::Inputs => size = self.inputs[i].size.max(size),
+                _ if seen.insert(i) => waiting
+                    .extend(self.handlers[i].sources.iter().filter_map(|name| self.locate_source(name))),
+                _ => {}
             }
-            earlier.insert(&handler.name, size);
         }
-        None
+        Some(size)
     }
 
     /// The value of a field for each neuron of a population, in the field's type.
     pub fn neuron_column(&self, population: &Population, field: &str) -> Result<Column> {
         let field = find_field(&population.model_info()?.fields, field, &population.place())?;
+        require_host(12.0 * f64::from(population.size), population.place())?;
         Ok(self.neuron_values(population, field)?.column(field.ty, population.size as usize))
     }
 
@@ -186,6 +184,20 @@ impl Network {
             return Ok(Pairs { source, target, ids: Vec::new() });
         }
         const BATCH: u64 = 1 << 14;
+        let count = projection.connector.expected(wiring.sources, wiring.targets);
+        // Each item of these is one synapse, which can go straight to its place.
+        if ![Wiring::PROBABILITY, Wiring::ALL_BUT_SELF].contains(&wiring.kind) {
+            require_host(8.0 * count, projection.place())?;
+            let ends = |item| {
+                let mut ends = (0, 0);
+                wiring.pairs(item, |pair| ends = (pair.source, pair.target));
+                ends
+            };
+            let items = (0..wiring.items as u32).into_par_iter().with_min_len(BATCH as usize);
+            let (source, target) = items.map(ends).unzip();
+            return Ok(Pairs { source, target, ids: Vec::new() });
+        }
+        require_host(32.0 * count, projection.place())?;
         let batch = |batch: u64| {
             let mut pairs = Pairs::default();
             for item in batch * BATCH..((batch + 1) * BATCH).min(wiring.items) {
@@ -210,6 +222,12 @@ impl Network {
     pub fn synapse_column(&self, projection: &Projection, pairs: &Pairs, field: &str) -> Result<Column> {
         let ty = find_field(projection.rule.fields(), field, &projection.place())?.ty;
         Ok(self.synapse_values(projection, pairs, field)?.column(ty, pairs.len()))
+    }
+
+    /// The number of a projection's synapses: on average, where that is random.
+    pub(crate) fn expected_synapses(&self, projection: &Projection) -> Result<f64> {
+        let wiring = self.wiring(projection)?;
+        Ok(projection.connector.expected(wiring.sources, wiring.targets) + projection.source.len() as f64)
     }
 
     pub(crate) fn setting(&self) -> Setting {

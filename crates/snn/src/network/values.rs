@@ -133,7 +133,9 @@ impl From<OutputType> for Values {
 
 impl<'de> Deserialize<'de> for Values {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Forms;
+        struct Forms {
+            is_binary: bool,
+        }
         impl<'de> Visitor<'de> for Forms {
             type Value = Values;
 
@@ -142,6 +144,11 @@ impl<'de> Deserialize<'de> for Values {
             }
 
             visit_numbers!(Values::Shared);
+
+            fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Values, E> {
+                let column = Column::unpack(bytes).filter(|_| self.is_binary);
+                column.map(Values::Each).ok_or_else(|| E::invalid_type(de::Unexpected::Other("bytes"), &self))
+            }
 
             fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Values, A::Error> {
                 let (mut column, mut lists) = (Column::Bool(Vec::new()), Vec::new());
@@ -162,7 +169,8 @@ impl<'de> Deserialize<'de> for Values {
                 Distribution::deserialize(de::value::MapAccessDeserializer::new(map)).map(Values::Random)
             }
         }
-        deserializer.deserialize_any(Forms)
+        let is_binary = !deserializer.is_human_readable();
+        deserializer.deserialize_any(Forms { is_binary })
     }
 }
 

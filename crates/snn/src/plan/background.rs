@@ -1,16 +1,18 @@
-//! Planning drives and handlers.
+//! Planning drives.
+
+use std::ops::Range;
 
 use quadriga_snn_kernels::drive::{Feed, Odds, QUAD, THRESHOLDS};
-use quadriga_snn_kernels::handler::Contest;
-use quadriga_snn_kernels::impact::{ADD, ADD_WIDE, POST, payload, place};
+use quadriga_snn_kernels::impact::{ADD, ADD_WIDE, payload};
 use quadriga_snn_kernels::memory::TILE;
+use quadriga_snn_kernels::record::Record;
 
-use super::entries::Entries;
-use super::precision::Load;
-use super::{Arena, Image, Plan};
+use super::demand::Load;
+use super::{Image, Placed, Plan};
+use crate::network::Drive;
 use crate::network::fields::{FIXED_WEIGHT, RATE};
 use crate::network::resolve::Resolved;
-use crate::{HandlerKind, Network, Result};
+use crate::{Network, Result};
 
 /// A drive with its values drawn.
 pub struct Background {
@@ -25,13 +27,35 @@ pub struct Background {
     rate: Option<Resolved>,
     /// A step in seconds.
     seconds: f64,
+    pub room: Room,
 }
 
-/// Where a handler's cells are.
-pub struct PlacedHandler {
-    pub partition: u32,
-    pub cell: u32,
-    pub size: u32,
+/// The memory that a drive's tables take.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Room {
+    /// The words of a table.
+    words: u32,
+    /// Whether each neuron has its own.
+    pub each: bool,
+}
+
+impl Room {
+    /// The least that holds both.
+    pub fn or(self, other: Self) -> Self {
+        Self { words: self.words.max(other.words), each: self.each || other.each }
+    }
+
+    /// The step from one neuron's table to the next.
+    fn step(self) -> u32 {
+        if self.each { self.words } else { 0 }
+    }
+}
+
+/// Where a drive's tables are.
+pub struct PlacedDrive {
+    pub room: Room,
+    /// In each partition's hot arena.
+    pub tables: Vec<Range<u32>>,
 }
 
 /// The counts beyond which a Poisson distribution has less than 2^-40 on either side.
@@ -57,31 +81,37 @@ fn poisson(mean: f64) -> (u32, Vec<u32>) {
 
 impl Background {
     pub fn all(network: &Network) -> Result<Vec<Self>> {
-        let (mut all, mut numbers) = (Vec::new(), vec![0; network.populations.len()]);
-        for drive in &network.drives {
-            let target = network.population_index(&drive.target)?;
-            numbers[target] += 1;
-            let number = numbers[target];
-            let (place, size) =
-                (format!("drive {number} of {:?}", drive.target), network.populations[target].size);
-            let draw = |field, values| network.draw(&place, field, Some(values), size as usize);
-            all.push(Self {
-                target,
-                output: drive.output_type.into(),
-                size,
-                key: network.key(&place, "events"),
-                weight: draw(&FIXED_WEIGHT, &drive.weight)?,
-                rate: drive.rate.as_ref().map(|rate| draw(&RATE, rate)).transpose()?,
-                seconds: network.dt / 1000.0,
-                place,
-            });
-        }
-        Ok(all)
+        let mut numbers = vec![0; network.populations.len()];
+        let new = |drive: &Drive| {
+            let number = &mut numbers[network.population_index(&drive.target)?];
+            *number += 1;
+            Self::new(network, drive, *number)
+        };
+        network.drives.iter().map(new).collect()
     }
 
-    /// Whether all its neurons have one table.
-    pub fn is_shared(&self) -> bool {
-        self.rate.iter().chain([&self.weight]).all(|values| matches!(values, Resolved::Shared(_)))
+    /// `number` counts the drives of its target, from 1.
+    pub fn new(network: &Network, drive: &Drive, number: usize) -> Result<Self> {
+        let target = network.population_index(&drive.target)?;
+        let (place, size) =
+            (format!("drive {number} of {:?}", drive.target), network.populations[target].size);
+        let draw = |field, values| network.draw(&place, field, Some(values), size as usize);
+        let mut new = Self {
+            target,
+            output: drive.output_type.into(),
+            size,
+            key: network.key(&place, "events"),
+            weight: draw(&FIXED_WEIGHT, &drive.weight)?,
+            rate: drive.rate.as_ref().map(|rate| draw(&RATE, rate)).transpose()?,
+            seconds: network.dt / 1000.0,
+            room: Room { words: 0, each: false },
+            place,
+        };
+        // One to spare, since rounding may give a lower rate a longer table.
+        let thresholds = new.busiest().map_or(1, |mean| poisson(mean).1.len() as u32 + 1);
+        let each = new.rate.iter().chain([&new.weight]).any(|values| !matches!(values, Resolved::Shared(_)));
+        new.room = Room { words: 4 + thresholds.next_multiple_of(THRESHOLDS), each };
+        Ok(new)
     }
 
     /// Its weight, if there is one for all.
@@ -93,59 +123,55 @@ impl Background {
         self.rate.as_ref().map(|rate| rate.range(RATE.ty).1.max(0.0) * self.seconds)
     }
 
-    /// The words of a neuron's table.
-    fn table_words(&self) -> u32 {
-        // One to spare, since rounding may give a lower rate a longer table.
-        4 + self.busiest().map_or(1, |mean| poisson(mean).1.len() as u32 + 1).next_multiple_of(THRESHOLDS)
-    }
-
     /// The words of all its tables.
     pub fn words(&self) -> f64 {
-        f64::from(self.table_words()) * if self.is_shared() { 1.0 } else { f64::from(self.size) }
+        f64::from(self.room.words) * if self.room.each { f64::from(self.size) } else { 1.0 }
     }
 
     /// The most that it adds in a step, and the mean magnitude of its weights.
     pub fn load(&self) -> (Load, f64) {
         let events = self.busiest().map_or(1, |mean| likely_counts(mean).1);
         let (min, max) = self.weight.range(FIXED_WEIGHT.ty);
-        let total: f64 = (0..self.size as usize).map(|i| f64::from(self.weight.f32(i).abs())).sum();
-        (Load::of(events.into(), min, max), total / f64::from(self.size.max(1)))
+        let distinct = if self.shared_weight().is_some() { self.size.min(1) } else { self.size };
+        let total: f64 = (0..distinct as usize).map(|i| f64::from(self.weight.f32(i).abs())).sum();
+        (Load::of(events.into(), min, max), total / f64::from(distinct.max(1)))
     }
 
-    /// Fills the table of neuron `index`.
-    fn table(&self, hot: &mut Arena, (at, words): (u32, u32), index: usize, payload: impl Fn(f32) -> u32) {
-        let mean = |rate: &Resolved| f64::from_bits(rate.bits(index)) * self.seconds;
-        let (least, thresholds) = self.rate.as_ref().map_or((1, Vec::new()), |rate| poisson(mean(rate)));
-        hot.put(at, &Odds { payload: payload(self.weight.f32(index)), least });
-        let room = &mut hot[at as usize..][4..words as usize];
-        room.fill(u32::MAX);
-        room.iter_mut()
-            .take(words as usize - 5)
-            .zip(thresholds)
-            .for_each(|(word, threshold)| *word = threshold);
+    /// Fills its `tables` in one partition.
+    pub fn fill(&self, placed: &Placed, partition: usize, tables: &mut [u32]) {
+        let (sum, Room { words, each }) = (placed.sums()[self.output], self.room);
+        let action = if sum.is_wide() { ADD_WIDE } else { ADD };
+        for (index, seat) in placed.neurons_in(partition).take(if each { usize::MAX } else { 1 }) {
+            let (index, number) = (index as usize, seat.tile * placed.shape.extent.fill + seat.lane);
+            let mean = |rate: &Resolved| f64::from_bits(rate.bits(index)) * self.seconds;
+            let (least, thresholds) = self.rate.as_ref().map_or((1, Vec::new()), |rate| poisson(mean(rate)));
+            let table = &mut tables[(number * self.room.step()) as usize..][..words as usize];
+            Odds { payload: payload(action, self.weight.f32(index), 1.0 / sum.unit.abs()), least }
+                .write(table, 0);
+            table[4..].fill(u32::MAX);
+            table[4..words as usize - 1]
+                .iter_mut()
+                .zip(thresholds)
+                .for_each(|(word, threshold)| *word = threshold);
+        }
     }
 }
 
 pub(super) fn write_drives(plan: &mut Plan, image: &mut Image, drives: &[Background]) {
     let mut feeds = vec![Vec::new(); image.hot.len()];
     for drive in drives {
-        let (placed, words) = (&plan.populations[drive.target], drive.table_words());
-        let (extent, sum) = (placed.shape.extent, placed.sums()[drive.output]);
-        let action = if sum.is_wide() { ADD_WIDE } else { ADD };
-        let payload = |weight| payload(action, weight, 1.0 / sum.unit.abs());
+        let (placed, room) = (&plan.populations[drive.target], drive.room);
+        let (extent, sum, odds_step) = (placed.shape.extent, placed.sums()[drive.output], room.step());
+        let tables = &mut plan.drives.push_mut(PlacedDrive { room, tables: vec![0..0; feeds.len()] }).tables;
         for (partition, hot) in image.hot.iter_mut().enumerate() {
             let (index, tiles) = placed.tiles_in(partition);
             if tiles == 0 {
                 continue;
             }
-            let odds_step = if drive.is_shared() { 0 } else { words };
-            let odds = hot.grow((words as usize).max((tiles * extent.fill) as usize * odds_step as usize));
-            for (index, seat) in
-                placed.neurons_in(partition).take(if odds_step == 0 { 1 } else { usize::MAX })
-            {
-                let at = odds + (seat.tile * extent.fill + seat.lane) * odds_step;
-                drive.table(hot, (at, words), index as usize, payload);
-            }
+            let odds =
+                hot.grow((room.words as usize).max((tiles * extent.fill) as usize * odds_step as usize));
+            tables[partition] = odds..hot.grow(0);
+            drive.fill(placed, partition, &mut hot[odds as usize..]);
             let quad_shift = extent.fill.div_ceil(QUAD).ilog2();
             let per_warp = TILE >> quad_shift;
             feeds[partition].extend((0..tiles).step_by(per_warp as usize).map(|tile| Feed {
@@ -163,50 +189,5 @@ pub(super) fn write_drives(plan: &mut Plan, image: &mut Image, drives: &[Backgro
     }
     for ((hot, header), feeds) in image.hot.iter_mut().zip(&mut plan.headers).zip(feeds) {
         header.feeds = hot.table(&feeds);
-    }
-}
-
-/// Handlers go to the partitions from the last down, which have the fewest tiles.
-pub(super) fn place_handlers(network: &Network, plan: &Plan) -> Vec<PlacedHandler> {
-    let partitions = (0..plan.layout.partitions).rev().cycle();
-    let sizes = network.handlers.iter().map(|handler| plan.sources.of(&handler.name).len() as u32);
-    sizes.zip(partitions).map(|(size, partition)| PlacedHandler { partition, cell: 0, size }).collect()
-}
-
-pub(super) fn write_handlers(network: &Network, plan: &mut Plan, image: &mut Image, entries: &mut Entries) {
-    /// The indices of a union that one warp passes on.
-    const UNION_SPAN: usize = 256;
-    let mut contests = vec![Vec::new(); image.hot.len()];
-    for (handler, &PlacedHandler { partition, cell, size }) in network.handlers.iter().zip(&plan.handlers) {
-        for (index, source) in handler.sources.iter().flat_map(|name| (0..).zip(plan.sources.of(name))) {
-            entries.count(source, partition, place(&plan.layout, POST, cell + index, 1));
-        }
-        let (k, inner) = match &handler.kind {
-            HandlerKind::KWta { k } => (*k, Vec::new()),
-            HandlerKind::KWtaPerGroup { k, borders } | HandlerKind::GroupWta { k, borders } => {
-                (*k, borders.clone())
-            }
-            HandlerKind::Union => (u32::MAX, (0..size).step_by(UNION_SPAN).collect()),
-        };
-        let mut borders: Vec<u32> =
-            [0].into_iter().chain(inner).chain([size]).map(|at| at.min(size)).collect();
-        borders.dedup();
-        let (source, key) = (plan.sources.of(&handler.name).start, network.key(&handler.name, "winners"));
-        let whole = Contest { from: 0, to: size, cell, source, k, groups: 0, key, borders: 0 };
-        let contests = &mut contests[partition as usize];
-        if let HandlerKind::GroupWta { .. } = handler.kind {
-            let groups = borders.len() as u32 - 1;
-            borders.resize(2 * borders.len(), 0);
-            contests.push(Contest {
-                groups,
-                borders: image.cold[partition as usize].extend(&borders),
-                ..whole
-            });
-        } else {
-            contests.extend(borders.windows(2).map(|pair| Contest { from: pair[0], to: pair[1], ..whole }));
-        }
-    }
-    for ((hot, header), contests) in image.hot.iter_mut().zip(&mut plan.headers).zip(contests) {
-        header.contests = hot.table(&contests);
     }
 }

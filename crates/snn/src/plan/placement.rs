@@ -4,33 +4,32 @@ use quadriga_device::Device;
 use quadriga_snn_kernels::impact::OFFSET_BITS;
 use quadriga_snn_kernels::layout::{Deal, Extent, Header, Layout, MAX_WINDOW, NONE, Seat, Shape, Sum};
 use quadriga_snn_kernels::memory::TILE;
-use quadriga_snn_kernels::plasticity::SYNAPSE_WORDS;
 
-use super::background::{Background, PlacedHandler};
+use super::handlers::PlacedHandler;
+use super::pace::Pace;
 use super::wired::{BLOCKING, Form, Wired};
 use super::{Plan, Precision, Sources};
 use crate::error::ensure;
 use crate::network::ModelInfo;
 use crate::{Network, Result, Rule, Semantics};
 
-/// A heavy model's update, in those of a lean one.
-const HEAVY_COST: f64 = 4.0;
 /// A plastic synapse, in static ones.
-const PLASTIC_COST: f64 = 16.0;
+pub const PLASTIC_COST: f64 = 16.0;
 /// Up to this many lean updates a window, one GPU block is faster than an exchange between several.
 const ONE_BLOCK_UPDATES: f64 = 2500.0;
 /// The same for synapses.
 const ONE_BLOCK_SYNAPSES: f64 = 1e6;
 /// The lean updates a window that make another CPU thread worth its exchange.
-const THREAD_UPDATES: f64 = 8000.0;
+pub const THREAD_UPDATES: f64 = 8000.0;
 /// The synapses whose usual traffic takes as long as a lean update.
-const SYNAPSES_PER_UPDATE: f64 = 500.0;
+pub const SYNAPSES_PER_UPDATE: f64 = 500.0;
 /// From this in-degree, a population too small for all blocks is spread in partly filled tiles.
 const SPREAD_DEGREE: f64 = 256.0;
 /// The tiles in a block up to which they are made smaller still.
 const SPREAD_TILES: u32 = 12;
-/// What the host holds at the peak for a synapse that it lists.
-const LISTED_BYTES: f64 = 64.0;
+
+/// A GPU block has a thread to hear from each.
+pub const MOST_PARTITIONS: u32 = 512;
 
 /// Where a population is.
 pub struct Placed {
@@ -41,6 +40,8 @@ pub struct Placed {
     pub first_cell: Vec<u32>,
     /// For each partition, its first cell in the mail ring.
     pub first_mail: Vec<u32>,
+    /// For each partition, the address of its shared constants.
+    pub first_constant: Vec<u32>,
     /// For each partition, the address of its first tile's state.
     pub first_state: Vec<u32>,
     /// For each partition, the address of its first neuron's table of plastic synapses.
@@ -89,33 +90,13 @@ impl Placed {
     }
 }
 
-impl Network {
-    /// A rough guess at how long the CPU takes to build it and run `steps`, for choosing a device.
-    pub fn cpu_seconds(&self, steps: u64) -> f64 {
-        let updates = self.populations.iter().map(|population| {
-            let lean = population.model_info().is_ok_and(|model| model.lean);
-            f64::from(population.size) * if lean { 1.0 } else { HEAVY_COST }
-        });
-        let driven = self.drives.iter().filter_map(|drive| self.source_size(&drive.target)).map(f64::from);
-        let synapses = self.projections.iter().filter_map(|projection| {
-            let wiring = self.wiring(projection).ok()?;
-            let count = projection.connector.expected(wiring.sources, wiring.targets)
-                + projection.source.len() as f64;
-            Some(count * if projection.rule == Rule::Static { 1.0 } else { PLASTIC_COST })
-        });
-        let (synapses, cores) = (synapses.sum::<f64>(), rayon::current_num_threads() as f64);
-        let work = updates.sum::<f64>() + HEAVY_COST * driven.sum::<f64>() + synapses / SYNAPSES_PER_UPDATE;
-        let stepping = steps as f64 * work / (work / THREAD_UPDATES).clamp(1.0, cores);
-        1e-9 * (stepping + 40.0 * synapses / cores)
-    }
-}
-
+/// Deals it out to the `wanted` partitions or else the best number, but to the `least` that hold it.
 pub(super) fn place(
     network: &Network,
     sources: Sources,
     precision: Precision,
     wired: &[Wired],
-    (device, wanted): (&Device, Option<u32>),
+    (device, wanted, least): (&Device, Option<u32>, u32),
 ) -> Result<Plan> {
     let models =
         network.populations.iter().map(|population| population.model_info()).collect::<Result<Vec<_>>>()?;
@@ -132,21 +113,21 @@ pub(super) fn place(
         wired.count() * if wired.projection.rule == Rule::Static { 1.0 } else { PLASTIC_COST }
     };
     let sizes = || network.populations.iter().map(|population| population.size);
-    let updates =
-        sizes().zip(&models).map(|(size, model)| f64::from(size) * if model.lean { 1.0 } else { HEAVY_COST });
+    let updates = sizes().zip(&models).map(|(size, model)| f64::from(size) * model.cost());
     let (updates, synapses) = (updates.sum::<f64>(), wired.iter().map(cost).sum::<f64>());
     let window = f64::from(layout.window);
     let (most, best) = match device {
         Device::Cpu => {
             let work = (updates + wired.iter().map(Wired::count).sum::<f64>() / SYNAPSES_PER_UPDATE) * window;
-            (rayon::current_num_threads() as u32, (work / THREAD_UPDATES) as u32)
+            (least.max(rayon::current_num_threads() as u32), (work / THREAD_UPDATES) as u32)
         }
         Device::Gpu(gpu) => {
             let alone = updates * window <= ONE_BLOCK_UPDATES && synapses <= ONE_BLOCK_SYNAPSES;
-            (gpu.limits().multiprocessors.min(512), if alone { 1 } else { u32::MAX })
+            (gpu.limits().multiprocessors.min(MOST_PARTITIONS), if alone { 1 } else { u32::MAX })
         }
     };
-    let partitions = wanted.unwrap_or(best).min(most).min((1 << 31) / sources.count().max(1)).max(1);
+    let partitions =
+        wanted.unwrap_or(best).max(least).min(most).min((1 << 31) / sources.count().max(1)).max(1);
     let spread = |tiles_each: u32| {
         let fill = |(size, incoming): (u32, &Vec<&Wired>)| {
             let degree = incoming.iter().map(|wired| cost(wired)).sum::<f64>() / f64::from(size);
@@ -163,12 +144,6 @@ pub(super) fn place(
     let partitions = partitions.min(tiles).max(1);
     layout.partitions = partitions;
 
-    let lengths = [precision.formats.len(), precision.training.len(), precision.repeats.len()];
-    ensure!(
-        lengths == [models.len(), models.len(), network.inputs.len()],
-        "the sums",
-        "they are not those of this network"
-    );
     let (mut populations, mut first) = (Vec::new(), 0);
     for (i, population) in network.populations.iter().enumerate() {
         let (size, fill) = (population.size, fills[i]);
@@ -185,6 +160,7 @@ pub(super) fn place(
             shape,
             first_cell: zeros(),
             first_mail: zeros(),
+            first_constant: zeros(),
             first_state: zeros(),
             first_incoming: zeros(),
         });
@@ -196,13 +172,20 @@ pub(super) fn place(
         Device::Cpu => TILE,
         Device::Gpu(_) => busy.max(partitions).clamp(64, 1024).next_power_of_two(),
     };
+    let pace = Pace::new(network, &sources, wired, &populations);
+    if matches!(device, Device::Gpu(_)) {
+        layout.window = layout.window.min(pace.longest_window());
+    }
     Ok(Plan {
         layout,
+        pace,
         sources,
         precision,
         populations,
         handlers: Vec::new(),
+        drives: Vec::new(),
         plastic: Vec::new(),
+        ranks: Vec::new(),
         headers: vec![Header::default(); partitions as usize],
         lean,
         threads,
@@ -260,9 +243,10 @@ fn rows(
     let with_rule = |rule| incoming.iter().filter(move |wired| wired.projection.rule == rule);
     let forced =
         if model.learns && with_rule(Rule::Static).any(|wired| wired.has_output(0)) { take(1) } else { NONE };
-    let mut blockers = vec![0; size as usize];
-    for wired in incoming {
+    let mut blockers = Vec::new();
+    for wired in incoming.iter().filter(|wired| wired.has_output(BLOCKING)) {
         if let Form::Listed(lists) = &wired.form {
+            blockers.resize(size as usize, 0);
             let blocking = (0..lists.pairs.len()).filter(|&i| lists.output.bits(i) as usize == BLOCKING);
             blocking.for_each(|i| blockers[lists.pairs.target[i] as usize] += 1);
         }
@@ -315,80 +299,12 @@ pub(super) fn size_ring(plan: &mut Plan, mut handlers: Vec<PlacedHandler>) -> Re
             words < 1 << OFFSET_BITS,
             "the network",
             "it is too large: delays of up to {slots} steps need {:.1} GB for the {what} in flight in each of {} \
-             partitions (CPU threads or GPU blocks), and the limit is 2 GB",
+             partitions, and the limit is 2 GB",
             words as f64 * 4e-9,
             layout.partitions
         );
     }
     (layout.slot_words, layout.ring_words) = (widest as u32, widest as u32 * layout.slots);
     (layout.mail_words, plan.handlers) = (widest_mail as u32, handlers);
-    Ok(())
-}
-
-/// Refuses a network whose lists would not fit on the host, before any is made.
-pub(super) fn check_description_size(network: &Network) -> Result<()> {
-    let mut bytes = 0.0;
-    for projection in network.projections.iter().filter(|projection| !projection.is_generated()) {
-        let wiring = network.wiring(projection)?;
-        bytes += LISTED_BYTES * projection.connector.expected(wiring.sources, wiring.targets);
-        require_host(bytes, &projection.place())?;
-    }
-    Ok(())
-}
-
-/// Refuses a network that would not fit on the device, before anything large is made.
-pub(super) fn check_size(
-    plan: &mut Plan,
-    wired: &[Wired],
-    drives: &[Background],
-    device: &Device,
-) -> Result<()> {
-    let (partitions, slots) = (f64::from(plan.layout.partitions), f64::from(plan.layout.slots));
-    let mut words =
-        partitions * f64::from(plan.layout.mail_end()) + drives.iter().map(Background::words).sum::<f64>();
-    for placed in &plan.populations {
-        let Extent { size, fill, .. } = placed.shape.extent;
-        words += f64::from(size.div_ceil(fill) * TILE) * f64::from(placed.model.state_words);
-    }
-    let due = if plan.layout.has(Layout::TRACE) { slots / 16.0 } else { 0.0 };
-    let mut entries = 0.0;
-    for wired in wired {
-        let forces =
-            plan.populations[wired.post].shape.forced != NONE && wired.projection.rule == Rule::Static;
-        entries += wired.count() * if forces { 2.0 } else { 1.0 };
-        if wired.projection.rule != Rule::Static {
-            words += wired.count() * (f64::from(SYNAPSE_WORDS) + due);
-        }
-    }
-    ensure!(
-        entries < 4.29e9,
-        "the network",
-        "it is too large: it has {entries:.3e} synapses, and 4.29e9 fit"
-    );
-    plan.entries = entries;
-    let bytes = 4.0 * words + 8.0 * entries + 8.0 * plan.rows() as f64;
-    match device {
-        Device::Cpu => require_host(bytes + 4.0 * words, "the network"),
-        Device::Gpu(gpu) => {
-            // Two outboxes for each partition, and two windows of the log.
-            let spikes = f64::from(plan.layout.window)
-                * (partitions * f64::from(plan.emitters) + f64::from(plan.sources.emitters()));
-            require(bytes + 16.0 * spikes, gpu.free_memory()?, "the network", &format!("free on {gpu}"))?;
-            require_host(4.0 * words, "the network")
-        }
-    }
-}
-
-pub fn require_host(bytes: f64, place: &str) -> Result<()> {
-    require(bytes, quadriga_common::host_memory(), place, "on the host")
-}
-
-fn require(bytes: f64, has: u64, place: &str, whose: &str) -> Result<()> {
-    let (needs, has) = (bytes * 1e-9, has as f64 * 1e-9);
-    ensure!(
-        needs <= has,
-        place,
-        "it is too large: it needs {needs:.3} GB of memory, with {has:.3} GB {whose}"
-    );
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use crate::Network;
 
 /// The source numbers of a network's populations, handlers and inputs.
+#[derive(Clone)]
 pub struct Sources {
     /// The first number of each, in order, and then the end.
     starts: Vec<u32>,
@@ -42,14 +43,14 @@ impl Sources {
         self.positions[name]
     }
 
-    /// The numbers of a name, if it is one.
-    pub fn find(&self, name: &str) -> Option<Range<u32>> {
-        self.positions.get(name).map(|&position| self.starts[position]..self.starts[position + 1])
-    }
-
     /// The numbers of a checked name.
     pub fn of(&self, name: &str) -> Range<u32> {
-        self.find(name).expect("names are checked")
+        self.at(self.position(name))
+    }
+
+    /// The numbers of the population, handler or input at `position`.
+    pub fn at(&self, position: usize) -> Range<u32> {
+        self.starts[position]..self.starts[position + 1]
     }
 
     /// The position that `source` belongs to, and its index there.

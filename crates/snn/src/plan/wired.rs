@@ -20,6 +20,8 @@ pub struct Wired<'a> {
     pub post: usize,
     /// The source numbers of all that transmit through it.
     pub senders: Vec<Range<u32>>,
+    /// Their positions among populations, handlers and inputs.
+    pub sender_positions: Vec<usize>,
     pub form: Form,
 }
 
@@ -39,7 +41,7 @@ pub struct Lists {
 
 impl Projection {
     /// Whether its synapses can be drawn where they are needed, and never be on the host.
-    pub(super) fn is_generated(&self) -> bool {
+    pub(crate) fn is_generated(&self) -> bool {
         let one_sum = match self.params.get(OUTPUT_TYPE.name) {
             Some(Values::Shared(output)) => output.to_f64() != BLOCKING as f64,
             other => other.is_none(),
@@ -57,8 +59,14 @@ impl Projection {
 }
 
 impl<'a> Wired<'a> {
-    pub fn new(network: &Network, sources: &Sources, projection: &'a Projection) -> Result<Self> {
-        let form = if projection.is_generated() {
+    /// With `listed`, it is made into lists even if it could be generated.
+    pub fn new(
+        network: &Network,
+        sources: &Sources,
+        projection: &'a Projection,
+        listed: bool,
+    ) -> Result<Self> {
+        let form = if projection.is_generated() && !listed {
             let sampler = |field: &Field| {
                 let values = projection.params.get(field.name);
                 network.resolve(&projection.place(), field, values, 0).map(|resolved| match resolved {
@@ -82,7 +90,8 @@ impl<'a> Wired<'a> {
             Form::Listed(Lists { pairs, weight, delay, output })
         };
         let senders = projection.senders().map(|name| sources.of(name)).collect();
-        Ok(Self { projection, post: sources.position(&projection.post), senders, form })
+        let sender_positions = projection.senders().map(|name| sources.position(name)).collect();
+        Ok(Self { projection, post: sources.position(&projection.post), senders, sender_positions, form })
     }
 
     /// The number of synapses: on average, where that is random.
@@ -108,6 +117,9 @@ impl<'a> Wired<'a> {
     pub fn has_output(&self, wanted: usize) -> bool {
         match &self.form {
             Form::Generated { output, .. } => *output == wanted,
+            Form::Listed(Lists { pairs, output: Resolved::Shared(output), .. }) => {
+                *output as usize == wanted && !pairs.is_empty()
+            }
             Form::Listed(lists) => (0..lists.pairs.len()).any(|i| lists.output.bits(i) as usize == wanted),
         }
     }

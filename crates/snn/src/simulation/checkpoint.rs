@@ -1,12 +1,11 @@
 //! Checkpoints: all that a run needs to go on, on any device.
 //!
-//! The file is [`MAGIC`], the version as a little-endian `u32`, the CBOR of a [`Checkpoint`], and
-//! the CRC-32 of that CBOR.
+//! The file is the CBOR of a [`Checkpoint`], in the frame of a [`StoredFormat`].
 
-use std::io::Write;
+use std::io;
 use std::path::Path;
 
-use quadriga_common::{FileError, write_file};
+use quadriga_common::StoredFormat;
 use quadriga_device::Device;
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +14,7 @@ use crate::error::ensure;
 use crate::plan::{InFlight, Inherited};
 use crate::{Error, Network, Recording, Result};
 
-const MAGIC: &[u8] = b"\x89quadriga-snn\r\n\n";
-const VERSION: u32 = 1;
+const FORMAT: StoredFormat = StoredFormat { kind: "snn checkpoint", version: 1 };
 
 /// A simulation between two steps: its state, its impacts in flight, its inputs and its recording.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,6 +33,11 @@ impl Checkpoint {
         &self.network
     }
 
+    /// As [`Self::network`], without the rest.
+    pub fn into_network(self) -> Network {
+        self.network
+    }
+
     /// The number of steps taken.
     pub fn steps(&self) -> u64 {
         self.step
@@ -47,42 +50,24 @@ impl Checkpoint {
 
     /// Writes its file, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let mut body = Vec::new();
-        ciborium::into_writer(self, &mut body).map_err(|error| Error::write(path.as_ref(), error))?;
-        let parts = [MAGIC, &VERSION.to_le_bytes(), &body, &crc32fast::hash(&body).to_le_bytes()];
-        Ok(write_file(path.as_ref(), |file| parts.iter().try_for_each(|part| file.write_all(part)))?)
+        Ok(FORMAT.write(path.as_ref(), |body| {
+            ciborium::into_writer(self, body).map_err(|error| match error {
+                ciborium::ser::Error::Io(error) => error,
+                ciborium::ser::Error::Value(cause) => io::Error::other(cause),
+            })
+        })?)
     }
 
     /// Whether the file starts as a checkpoint does.
     pub fn is_file(path: impl AsRef<Path>) -> bool {
-        let mut start = [0; MAGIC.len()];
-        let read = |mut file: std::fs::File| std::io::Read::read_exact(&mut file, &mut start);
-        path.as_ref().is_file() && std::fs::File::open(path).and_then(read).is_ok() && start == MAGIC
+        FORMAT.is_file(path.as_ref())
     }
 
     /// Reads its file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        std::fs::metadata(path).map_err(FileError::reading(path))?;
-        if !Self::is_file(path) {
-            return Err(Error::file(path, "it is not a checkpoint"));
-        }
-        let bytes = std::fs::read(path).map_err(FileError::reading(path))?;
-        let damaged = || Error::file(path, "the checkpoint is damaged or cut off");
-        let (version, rest) =
-            bytes.get(MAGIC.len()..).and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
-        let version = u32::from_le_bytes(*version);
-        if version != VERSION {
-            return Err(Error::file(
-                path,
-                format!("the checkpoint has version {version}, and {VERSION} is known"),
-            ));
-        }
-        let (body, sum) = rest.split_last_chunk().ok_or_else(damaged)?;
-        if crc32fast::hash(body) != u32::from_le_bytes(*sum) {
-            return Err(damaged());
-        }
-        ciborium::from_reader(body).map_err(|error| Error::file(path, error))
+        ciborium::from_reader(&FORMAT.read(path)?.body[..])
+            .map_err(|error| Error::file(path, format!("the checkpoint is damaged: {error}")))
     }
 }
 
@@ -105,8 +90,8 @@ impl Simulation {
     /// Goes on from a checkpoint, with the results of the unbroken run whichever the device.
     pub fn resume(checkpoint: Checkpoint, device: &Device) -> Result<Self> {
         let Checkpoint { network, step, in_flight, sent, fired, recording } = checkpoint;
-        ensure!(step < 1 << 62, "the checkpoint", "its step is out of range");
-        let inherited = Inherited { step, in_flight: Some(&in_flight), keep_precision: true };
+        ensure!(step <= super::LAST_STEP, "the checkpoint", "its step is out of range");
+        let inherited = Inherited { step, in_flight: Some(&in_flight), keep_precision: true, previous: None };
         let fresh = Self::assemble(network, device, None, inherited)?;
         let inputs = fresh.plan.sources.emitters()..fresh.plan.sources.count();
         let fits =

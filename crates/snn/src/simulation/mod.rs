@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod edit;
+mod read;
 mod schedule;
 
 use std::time::{Duration, Instant};
@@ -9,17 +10,20 @@ use std::time::{Duration, Instant};
 pub use checkpoint::Checkpoint;
 use quadriga_common::Progress;
 use quadriga_device::Device;
-use quadriga_snn_kernels::layout::{Clock, Layout};
+use quadriga_snn_kernels::layout::Layout;
 
 use self::schedule::Schedule;
 use crate::cpu::Cpu;
 use crate::cuda::Cuda;
 use crate::engine::{Engine, Harvest};
-use crate::plan::{ADDITIVE_HORIZON, Inherited, Plan, require_host};
+use crate::error::require_host;
+use crate::plan::{ADDITIVE_HORIZON, Inherited, Plan, Rewrite};
 use crate::{Network, Recording, Result};
 
 /// About how long a batch should take: far below a desktop's watchdog, far above a launch.
 const BATCH_TIME: Duration = Duration::from_millis(8);
+/// No run goes past it, so that no sum of steps overflows.
+const LAST_STEP: u64 = 1 << 62;
 const FIRST_BATCH: u32 = 64;
 const LONGEST_BATCH: u32 = 1 << 16;
 /// The most words of samples in a batch.
@@ -41,6 +45,9 @@ pub struct Simulation {
     /// The sources that spiked in the last step, ascending.
     fired: Vec<u32>,
     batch_steps: u32,
+    /// The steps of the last run, and the time that they took.
+    last_run: (u64, Duration),
+    builds: u32,
 }
 
 /// How a simulation is laid out on its device. No result depends on it.
@@ -60,6 +67,8 @@ pub struct Summary {
     pub wide_sums: usize,
     /// The memory that it holds on the device.
     pub bytes: u64,
+    /// How often it has been built: once, and again for each write that could not be made in place.
+    pub builds: u32,
 }
 
 fn build(
@@ -108,6 +117,8 @@ impl Simulation {
             sent: Vec::new(),
             fired: Vec::new(),
             batch_steps: FIRST_BATCH,
+            last_run: Default::default(),
+            builds: 1,
         })
     }
 
@@ -121,6 +132,24 @@ impl Simulation {
         &self.device
     }
 
+    /// Goes on on another device, with the same results. If that fails it stays where it is.
+    pub fn move_to(&mut self, device: &Device) -> Result<()> {
+        self.rebuild_on(device.clone(), Rewrite::NeedsRoom(self.plan.precision.clone()), |_| ())?;
+        (self.batch_steps, self.last_run) = (FIRST_BATCH, Default::default());
+        Ok(())
+    }
+
+    /// As [`Network::core_seconds`] for `steps` more, from the pace of its last run if that was long
+    /// enough to tell. No guess knows how busy a network will be.
+    pub fn core_seconds(&self, steps: u64) -> f64 {
+        match self.last_run {
+            (done @ 1.., took) if took > BATCH_TIME => {
+                self.network.gain(steps, took.as_secs_f64() / done as f64).max(0.0)
+            }
+            _ => self.network.core_seconds(steps),
+        }
+    }
+
     /// How it is laid out.
     pub fn summary(&self) -> Summary {
         let formats = self.plan.precision.formats.iter().flatten().flatten();
@@ -132,6 +161,7 @@ impl Simulation {
             queued: self.engine.queues_impacts(),
             wide_sums: formats.filter(|format| format.wide).count(),
             bytes: self.engine.bytes(),
+            builds: self.builds,
         }
     }
 
@@ -170,7 +200,7 @@ impl Simulation {
     /// Takes `steps` steps and reports on them. If it is cancelled, it stops between two steps
     /// with nothing lost, and can go on or be saved.
     pub fn run_with(&mut self, steps: u64, progress: Progress) -> Result<()> {
-        let (start, end) = (self.step, self.step.saturating_add(steps));
+        let (start, end, began) = (self.step, self.step.saturating_add(steps).min(LAST_STEP), Instant::now());
         if !self.recording.traces.is_empty() {
             require_host(
                 self.recording.traces.iter().map(|trace| trace.bytes_in(steps)).sum(),
@@ -185,7 +215,7 @@ impl Simulation {
                 self.network.stop_learning_at.filter(|&at| at > self.step).map_or(end, |at| at.min(end));
             if self.plan.layout.has(Layout::ADDITIVE) {
                 if self.step > 0 && self.step.is_multiple_of(ADDITIVE_HORIZON) {
-                    self.rebuild(|_, _| ())?;
+                    self.rebuild(Rewrite::NeedsFormats(self.plan.precision.clone()), |_| ())?;
                 }
                 pause = pause.min((self.step + 1).next_multiple_of(ADDITIVE_HORIZON));
             }
@@ -193,6 +223,7 @@ impl Simulation {
             let result =
                 self.run_until(pause, &mut unsorted, |step| progress.report("steps", step - start, steps));
             self.absorb(unsorted);
+            self.last_run = (self.step - start, began.elapsed());
             result?;
         }
         Ok(())
@@ -207,28 +238,36 @@ impl Simulation {
     ) -> Result<()> {
         let layout = self.plan.layout;
         let sampled = (BATCH_SAMPLE_WORDS / layout.sample_words.max(1)).max(1);
-        let longest = sampled.saturating_mul(layout.sample_every.max(1)).min(LONGEST_BATCH);
+        let longest = sampled
+            .saturating_mul(layout.sample_every.max(1))
+            .min(LONGEST_BATCH)
+            .min(self.plan.pace.most_steps());
         while self.step < end {
             // The batches shrink towards the end, because nothing hides the filing of the last.
             let (began, left, usual) =
                 (Instant::now(), end - self.step, u64::from(self.batch_steps.min(longest)));
             let steps = (left - left / 3).clamp(usual.div_ceil(8), usual).min(left);
-            self.schedule.prepare(&self.network.inputs, &self.plan.sources, self.step, self.step + steps);
-            let batch = self.schedule.batch(Clock::new(&layout, self.step), steps as u32, &self.sent);
+            self.schedule.prepare(&self.network.inputs, &self.plan, self.step, self.step + steps);
+            let batch = self.schedule.batch(&self.plan, steps as u32, &self.sent, self.step);
             self.engine.start(batch)?;
             self.sent.clear();
             self.absorb(unsorted.take());
             self.schedule.prepare(
                 &self.network.inputs,
-                &self.plan.sources,
+                &self.plan,
                 self.step,
                 end.min(self.step + 2 * steps),
             );
             let harvest = unsorted.insert(self.engine.finish()?);
             self.step += u64::from(harvest.steps);
             let fitting = f64::from(harvest.steps) * BATCH_TIME.div_duration_f64(began.elapsed());
-            self.batch_steps = (fitting as u32)
-                .clamp(layout.window, self.batch_steps.max(8 * harvest.steps).max(layout.window));
+            // A batch that was cut short would be again.
+            let most = if u64::from(harvest.steps) < steps {
+                2 * harvest.steps
+            } else {
+                self.batch_steps.max(8 * harvest.steps)
+            };
+            self.batch_steps = (fitting as u32).min(most).max(layout.window);
             report(self.step)?;
         }
         Ok(())

@@ -6,7 +6,8 @@ use quadriga_snn_kernels::layout::{Clock, Spike};
 
 use crate::engine::Batch;
 use crate::network::{Images, Input};
-use crate::plan::Sources;
+use crate::plan::Plan;
+use crate::plan::pace::BUDGET;
 
 /// No more steps are encoded ahead once this many spikes wait.
 const MOST_WAITING: usize = 1 << 24;
@@ -61,7 +62,8 @@ impl Encoder {
 pub struct Schedule {
     encoders: Vec<Encoder>,
     from: u64,
-    steps: VecDeque<Vec<u32>>,
+    /// Each with the work of delivering it.
+    steps: VecDeque<(Vec<u32>, f64)>,
     waiting: usize,
 }
 
@@ -73,44 +75,52 @@ impl Schedule {
     }
 
     /// Drops the steps before `from`, and encodes those before `to`, as far as there is room.
-    pub fn prepare(&mut self, inputs: &[Input], sources: &Sources, from: u64, to: u64) {
+    pub fn prepare(&mut self, inputs: &[Input], plan: &Plan, from: u64, to: u64) {
         if inputs.is_empty() {
             return;
         }
         let past = (from - self.from).min(self.steps.len() as u64) as usize;
-        self.waiting -= self.steps.drain(..past).map(|step| step.len()).sum::<usize>();
+        self.waiting -= self.steps.drain(..past).map(|step| step.0.len()).sum::<usize>();
         self.from = from;
         self.encoders.resize_with(inputs.len(), Encoder::default);
-        let firsts: Vec<_> = inputs.iter().map(|input| sources.of(&input.name).start).collect();
+        let firsts: Vec<_> = inputs.iter().map(|input| plan.sources.of(&input.name).start).collect();
         let mut spikes = Vec::new();
         for step in from + self.steps.len() as u64..to {
             if self.waiting > MOST_WAITING {
                 break;
             }
-            for ((input, encoder), &first) in inputs.iter().zip(&mut self.encoders).zip(&firsts) {
+            let mut work = 0.0;
+            for (i, (input, encoder)) in inputs.iter().zip(&mut self.encoders).enumerate() {
+                let (first, before) = (firsts[i], spikes.len());
                 let Some(step) = step.checked_sub(input.start) else { continue };
                 spikes
                     .extend(input.spikes.get(step as usize).into_iter().flatten().map(|index| first + index));
                 if let Some(images) = &input.images {
                     encoder.encode(images, input.size as usize, step, first, &mut spikes);
                 }
+                work += (spikes.len() - before) as f64 * plan.pace.inputs[i];
             }
             self.waiting += spikes.len();
-            self.steps.push_back(spikes.clone());
+            self.steps.push_back((spikes.clone(), work));
             spikes.clear();
         }
     }
 
     /// The spikes of the first prepared step.
     pub fn first(&self) -> &[u32] {
-        self.steps.front().map_or(&[], Vec::as_slice)
+        self.steps.front().map_or(&[], |step| &step.0)
     }
 
     /// A batch of up to `steps` prepared steps, with `extra` spikes in the first.
-    pub fn batch(&self, clock: Clock, steps: u32, extra: &[u32]) -> Batch {
+    pub fn batch(&self, plan: &Plan, steps: u32, extra: &[u32], start: u64) -> Batch {
         let mut inputs: Vec<_> = extra.iter().map(|&source| Spike::new(source, 0)).collect();
         let mut input_starts = vec![0];
-        for (done, sources) in (0..steps).zip(&self.steps) {
+        let mut spent = 0.0;
+        for (done, (sources, work)) in (0..steps).zip(&self.steps) {
+            spent += work;
+            if spent > BUDGET && done > 0 {
+                break;
+            }
             inputs.extend(sources.iter().map(|&source| Spike::new(source, done)));
             input_starts.push(inputs.len() as u32);
         }
@@ -118,6 +128,7 @@ impl Schedule {
         if inputs.is_empty() {
             input_starts.clear();
         }
-        Batch { clock, steps, input_starts, inputs }
+        let (clock, spike_limit) = (Clock::new(&plan.layout, start), plan.pace.most_spikes(steps));
+        Batch { clock, steps, spike_limit, input_starts, inputs }
     }
 }

@@ -23,6 +23,13 @@ pub fn locate(path: impl AsRef<Path>) -> Option<PathBuf> {
     [folder.join(NETWORK), folder.into()].into_iter().find(|folder| folder.join(NODES.file).is_file())
 }
 
+/// The files of the SONATA folder that `path` is or is part of, if there is one.
+pub fn files(path: impl AsRef<Path>) -> Vec<PathBuf> {
+    let Some(folder) = locate(path) else { return Vec::new() };
+    let top = folder.ends_with(NETWORK).then(|| folder.with_file_name(TOP_FILE));
+    FILES.iter().map(|name| folder.join(name)).chain(top).collect()
+}
+
 /// Refuses a folder in which saving would replace anything but an earlier network.
 fn check_replaceable(folder: &Path) -> Result<()> {
     let (network, top) = (folder.join(NETWORK), folder.join(TOP_FILE));
@@ -72,9 +79,24 @@ pub fn write(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()
 
 fn replace(folder: &Path, new: &Path, old: &Path) -> io::Result<()> {
     let network = folder.join(NETWORK);
-    if network.exists() {
+    if !network.exists() {
+        fs::rename(new.join(NETWORK), &network)?;
+    } else if exchange(&new.join(NETWORK), &network).is_err() {
+        // Where the file system cannot, a kill between these two leaves the earlier network at `old`.
         fs::rename(&network, old)?;
+        fs::rename(new.join(NETWORK), &network).inspect_err(|_| drop(fs::rename(old, &network)))?;
     }
-    fs::rename(new.join(NETWORK), &network).inspect_err(|_| drop(fs::rename(old, &network)))?;
     fs::rename(new.join(TOP_FILE), folder.join(TOP_FILE))
+}
+
+/// Swaps two folders in one step, so that a kill never finds the name without a network.
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+fn exchange(a: &Path, b: &Path) -> io::Result<()> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    Ok(renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE)?)
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+fn exchange(_: &Path, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }

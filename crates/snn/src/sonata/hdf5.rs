@@ -1,10 +1,12 @@
 //! Columns as HDF5 datasets, typed as KNP and h5py type them.
 
+use std::cell::Cell;
 use std::path::Path;
 
-use rust_hdf5::{DatatypeMessage, H5Dataset, H5File, H5Group, H5Type};
+use rust_hdf5::{DatatypeMessage, H5Dataset, H5File, H5Group, H5Type, StorageLayout};
 
 use crate::Column;
+use crate::error::require_host;
 
 /// The library's errors and ours, on their way to one that names the file.
 pub type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
@@ -16,6 +18,10 @@ const MAX_COMPRESSION: u64 = 1032;
 pub struct Source {
     pub file: H5File,
     bytes: u64,
+    /// The bytes that datasets have not yet claimed. Many can claim the same ones.
+    unclaimed: Cell<u64>,
+    /// The values that have been read.
+    values: Cell<u64>,
 }
 
 impl Source {
@@ -23,7 +29,14 @@ impl Source {
         let bytes = path.metadata()?.len();
         // Clusters' file systems often have no locks.
         let file = H5File::options().best_effort_locking().open(path);
-        Ok(Self { file: file.map_err(|cause| format!("not HDF5, or damaged: {cause}"))?, bytes })
+        let file = file.map_err(|cause| format!("not HDF5, or damaged: {cause}"))?;
+        Ok(Self { file, bytes, unclaimed: bytes.into(), values: 0.into() })
+    }
+
+    /// The number of values that the dataset at `path` claims. It must be `len`, if that is given.
+    pub fn len(&self, path: &str, len: Option<usize>) -> Outcome<u64> {
+        let found = || claimed_len(&self.file.dataset(path)?, len);
+        found().map_err(|cause| format!("{path}: {cause}").into())
     }
 
     /// The dataset at `path`, in the widest type of its kind. It must have `len` values, if that is given.
@@ -33,21 +46,43 @@ impl Source {
 
     fn read(&self, path: &str, len: Option<usize>) -> Outcome<Column> {
         let dataset = self.file.dataset(path)?;
-        let shape = dataset.shape()?;
-        let [found] = shape[..] else { return Err(format!("its shape is {shape:?}, not a list").into()) };
-        if let Some(len) = len.filter(|&len| len as u64 != found) {
-            return Err(format!("it has {found} values, not {len}").into());
-        }
-        let room = self.bytes.saturating_mul(if dataset.is_chunked() { MAX_COMPRESSION } else { 1 });
-        if found.saturating_mul(dataset.element_size().max(1) as u64) > room {
-            return Err(format!("its {found} values cannot be in a file of {} bytes", self.bytes).into());
-        }
+        self.claim(&dataset, claimed_len(&dataset, len)?)?;
         Ok(match dataset.datatype()? {
             DatatypeMessage::FloatingPoint { size: ..=4, .. } => Column::F32(dataset.read_numeric_as()?),
             DatatypeMessage::FloatingPoint { .. } => Column::F64(dataset.read_numeric_as()?),
             DatatypeMessage::FixedPoint { signed: false, .. } => Column::U64(dataset.read_numeric_as()?),
             _ => Column::I64(dataset.read_numeric_as()?),
         })
+    }
+
+    /// Refuses `len` values that the rest of the file cannot hold or the memory cannot take, before any is read.
+    fn claim(&self, dataset: &H5Dataset, len: u64) -> Outcome<()> {
+        if matches!(dataset.storage_layout()?, StorageLayout::Virtual)
+            || !dataset.external_files()?.is_empty()
+        {
+            return Err("its values are in another file".into());
+        }
+        let packing = if dataset.filters()?.is_empty() { 1 } else { MAX_COMPRESSION };
+        let chunk = dataset.chunk_dims().unwrap_or_default().into_iter().fold(1, u64::saturating_mul);
+        let stored = if len == 0 { 0 } else { len.max(chunk) };
+        let least = stored.saturating_mul(dataset.element_size().max(1) as u64) / packing;
+        let Some(unclaimed) = self.unclaimed.get().checked_sub(least) else {
+            return Err(format!("its {stored} values cannot be in a file of {} bytes", self.bytes).into());
+        };
+        self.unclaimed.set(unclaimed);
+        self.values.update(|values| values.saturating_add(len));
+        // What is kept of the earlier ones, and this one as it is read, widened and cast.
+        Ok(require_host(4.0 * self.values.get() as f64 + 20.0 * len as f64, "reading it")?)
+    }
+}
+
+fn claimed_len(dataset: &H5Dataset, wanted: Option<usize>) -> Outcome<u64> {
+    match (&dataset.shape()?[..], wanted) {
+        (&[found], Some(len)) if found != len as u64 => {
+            Err(format!("it has {found} values, not {len}").into())
+        }
+        (&[found], _) => Ok(found),
+        (shape, _) => Err(format!("its shape is {shape:?}, not a list").into()),
     }
 }
 

@@ -20,6 +20,6 @@ mod read;
 mod types;
 mod write;
 
-pub use folder::locate;
+pub use folder::{files, locate};
 pub use read::load;
 pub use write::{losses, save, save_lossy};

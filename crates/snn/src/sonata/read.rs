@@ -77,12 +77,17 @@ fn read_side(
         let source = &Source::open(path)?;
         let present: IndexSet<_> =
             source.file.root_group().group(&side.root())?.link_names()?.into_iter().collect();
+        let mut checked = HashSet::new();
         for uuid in config.order(side).chain(&present).collect::<IndexSet<_>>() {
             if !present.contains(uuid) {
                 return Err(format!("it lacks {}/{uuid}, which {} lists", side.root(), config::FILE).into());
             }
             let group = Group::open(source, side, uuid)?;
-            group.check_table(&table, side)?;
+            // KNP writes a row for each group, so once for each type is all that there is time for.
+            if checked.insert(group.ty.id) {
+                group.check_rows(&table, side)?;
+            }
+            group.check_columns(&table, side)?;
             each(group)?;
         }
         Ok(())
@@ -115,7 +120,16 @@ impl<'a> Group<'a> {
             }
         }
 
-        let ids = source.column(&format!("{path}/{element}_type_id"), None)?;
+        // All lengths are held against each other before the first is believed.
+        let ids = &format!("{path}/{element}_type_id");
+        let len = source.len(ids, None)?;
+        if len > side.most.into() {
+            return Err(format!("{ids}: {len} values are over the limit of {}", side.most).into());
+        }
+        for (group, name) in &datasets {
+            source.len(&format!("{group}/{name}"), Some(len as usize))?;
+        }
+        let ids = source.column(ids, None)?;
         let (len, first) = (ids.len(), ids.iter().next());
         if let Some(other) = ids.iter().find(|&id| Some(id) != first) {
             return Err(format!("{path} mixes the {element}_type_id {} with {other}", ids.get(0)).into());
@@ -152,18 +166,34 @@ impl<'a> Group<'a> {
         Ok(Self { source, uuid, path, len, ty, datasets })
     }
 
-    /// Refuses a types file that gives our type's id to another model.
-    fn check_table(&self, table: &str, side: &Side) -> Outcome<()> {
-        let id = self.ty.id.to_string();
-        let ours = self.ty.knp_name;
-        for row in table.lines().map(str::trim) {
-            if row.split_whitespace().next() == Some(&id) && !row.split_whitespace().any(|word| word == ours)
-            {
-                let (path, file) = (&self.path, side.types_file);
+    /// Refuses a types file that gives our type's id to another model, or a file of parameters.
+    fn check_rows(&self, table: &str, side: &Side) -> Outcome<()> {
+        let (id, ours, path, file) = (self.ty.id.to_string(), self.ty.knp_name, &self.path, side.types_file);
+        for row in table.lines().map(str::trim).filter(|row| cells(row).next() == Some(&id)) {
+            if !cells(row).any(|cell| cell == ours) {
                 return Err(format!("{path}: unknown model: {file} has {row:?}, where KNP has {ours}").into());
+            }
+            if let Some(parameters) = cells(row).find(|cell| cell.ends_with(".json")) {
+                return Err(
+                    format!("{path}: {file} names {parameters}, but only datasets give values").into()
+                );
             }
         }
         Ok(())
+    }
+
+    /// In SONATA at large a field without a dataset inherits its column of the types file, while
+    /// KNP gives it the default. Either could be meant.
+    fn check_columns(&self, table: &str, side: &Side) -> Outcome<()> {
+        let is_absent = |column: &&str| self.datasets.iter().all(|(_, name)| name != column);
+        let columns = table.trim_start().lines().take(1).flat_map(cells);
+        match columns.filter(|column| field_of(self.ty, column).is_some()).find(is_absent) {
+            Some(column) => {
+                let (path, file) = (&self.path, side.types_file);
+                Err(format!("{path}: {column} is a column of {file}, but only datasets give values").into())
+            }
+            None => Ok(()),
+        }
     }
 
     fn column(&self, path: &str, ty: FieldType) -> Outcome<Column> {
@@ -181,7 +211,7 @@ impl<'a> Group<'a> {
                 return Err(format!("{}: the field {name} is there twice", self.path).into());
             }
             let column = self.column(path, field.ty)?;
-            if (1..self.len).any(|i| column.bits(i) != column.bits(0)) {
+            if self.len > 0 && !column.is_uniform() {
                 params.insert(field.name.into(), Values::Each(column));
             } else if !is_default(&column, field) {
                 params.insert(field.name.into(), Values::Shared(column.get(0)));
@@ -238,6 +268,11 @@ impl<'a> Group<'a> {
             ref other => Err(format!("{other:?} is not true or false").into()),
         }
     }
+}
+
+/// The cells of a row of a types file.
+fn cells(row: &str) -> impl Iterator<Item = &str> {
+    row.split_whitespace().map(|cell| cell.trim_matches('"'))
 }
 
 fn field_of(ty: &Type, dataset: &str) -> Option<&'static Field> {

@@ -1,7 +1,7 @@
 //! KNP's neuron and synapse types, and where their fields are stored.
 
 use crate::Rule;
-use crate::network::{Field, ModelInfo};
+use crate::network::{Field, MAX_SOURCES, ModelInfo};
 
 /// What a population's or a projection's elements are.
 #[derive(Clone, Copy, PartialEq)]
@@ -121,12 +121,24 @@ pub struct Side {
     pub types_file: &'static str,
     /// `node` or `edge`, with which the names of groups and datasets start.
     pub element: &'static str,
+    /// The most of them in one group.
+    pub most: u32,
 }
 
-pub const NODES: Side =
-    Side { types: NEURONS, file: "populations.h5", types_file: "neurons.csv", element: "node" };
-pub const EDGES: Side =
-    Side { types: SYNAPSES, file: "projections.h5", types_file: "synapses.csv", element: "edge" };
+pub const NODES: Side = Side {
+    types: NEURONS,
+    file: "populations.h5",
+    types_file: "neurons.csv",
+    element: "node",
+    most: MAX_SOURCES,
+};
+pub const EDGES: Side = Side {
+    types: SYNAPSES,
+    file: "projections.h5",
+    types_file: "synapses.csv",
+    element: "edge",
+    most: u32::MAX,
+};
 
 impl Side {
     /// The group that has a group for each population or projection.

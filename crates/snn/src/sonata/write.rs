@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use indexmap::IndexMap;
-use quadriga_common::{host_memory, write_file};
+use quadriga_common::write_file;
 use rust_hdf5::{H5File, H5Group, VarLenUnicode};
 
 use super::config::{self, Config, Extras};
@@ -13,7 +13,7 @@ use super::folder;
 use super::hdf5::{Outcome, set_flag, write_column, write_list};
 use super::read::{implied_size, is_default};
 use super::types::{DYNAMIC_FIELDS, EDGES, FIELDS, Kind, NODES, Side, Type};
-use crate::error::ensure;
+use crate::error::require_host;
 use crate::network::{Params, Population, Projection};
 use crate::{Column, Error, Network, Result};
 
@@ -55,11 +55,8 @@ pub fn losses(network: &Network) -> Result<Vec<String>> {
         losses.extend((population.size == 0).then(|| format!("{place}, which has no neurons")));
     }
     for projection in &network.projections {
-        let (ty, place, wiring) =
-            (synapse_type(projection)?, projection.place(), network.wiring(projection)?);
-        let synapses = projection.connector.expected(wiring.sources, wiring.targets);
-        let fits = synapses * BYTES_PER_SYNAPSE <= host_memory() as f64;
-        ensure!(fits, place, "listing its {synapses:.0} synapses needs more memory than this machine has");
+        let (ty, place) = (synapse_type(projection)?, projection.place());
+        require_host(network.expected_synapses(projection)? * BYTES_PER_SYNAPSE, &place)?;
         let pairs = network.pairs(projection)?;
         let column = |field: &str| network.synapse_column(projection, &pairs, field);
         losses.extend(lost_fields(ty, &place, &projection.params, column)?);
@@ -119,6 +116,7 @@ fn write(network: &Network, folder: &Path) -> Result<()> {
                     let file = H5File::options().no_locking().create(staging.join(side.file))?;
                     let saved = fill(&mut saver, &file, &file.create_group(&side.root())?)?;
                     file.close()?;
+                    std::fs::File::open(staging.join(side.file))?.sync_all()?;
                     Ok(saved)
                 };
                 let saved = write().map_err(|cause| Error::write(folder, cause))?;

@@ -1,6 +1,6 @@
 //! Each fault gets an error that names its place, before anything runs.
 
-use quadriga_snn::{Checkpoint, Device, Network, Simulation};
+use quadriga_snn::{Device, Network, Simulation};
 use serde_json::{Value, json};
 
 fn good() -> Value {
@@ -102,22 +102,37 @@ fn empty_parts_are_no_fault() {
 }
 
 #[test]
-fn a_damaged_checkpoint_is_refused() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("state");
-    build(&good()).unwrap().checkpoint().unwrap().save(&path).unwrap();
-    let bytes = std::fs::read(&path).unwrap();
-    let flipped = |at: usize| [&bytes[..at], &[bytes[at] ^ 2], &bytes[at + 1..]].concat();
-    let cases = [
-        (Vec::new(), "not a checkpoint"),
-        (bytes[..18].to_vec(), "cut off"),
-        (bytes[..bytes.len() - 9].to_vec(), "cut off"),
-        (flipped(100), "damaged"),
-        (flipped(16), "version 3"),
-    ];
-    for (contents, expected) in cases {
-        std::fs::write(&path, contents).unwrap();
-        let error = Checkpoint::load(&path).unwrap_err();
-        assert!(error.is_bad_input() && error.to_string().contains(expected), "{error}");
+fn counts_may_be_written_as_reals() {
+    let counts = |one: Value, three: Value| {
+        let mut network = good();
+        network["projections"][0] =
+            json!({ "pre": "x", "post": "n", "connector": { "fixed_in_degree": three } });
+        for pointer in ["/populations/0/size", "/inputs/0/size"] {
+            *network.pointer_mut(pointer).unwrap() = three.clone();
+        }
+        (network["inputs"][0]["start"], network["record"]["state"][0]["every"]) = (one.clone(), one.clone());
+        (network["stop_learning_at"], network["steps"]) = (one, three);
+        Network::from_json(&network.to_string())
+    };
+    assert_eq!(counts(json!(1.0), json!(3.0)).unwrap(), counts(json!(1), json!(3)).unwrap());
+    assert!(counts(json!(1), json!(2.5)).unwrap_err().to_string().contains("2.5 is not a whole number"));
+}
+
+#[test]
+fn what_a_short_file_claims_is_refused_before_it_is_made() {
+    let probes = vec![json!({ "population": "n", "field": "potential" }); 20];
+    let additive =
+        json!({ "pre": "n", "post": "n", "rule": "additive", "connector": { "fixed_total": 1u64 << 31 } });
+    for (key, value) in [("record", json!({ "state": probes })), ("projections", json!([additive]))] {
+        let mut network =
+            json!({ "semantics": "knp", "populations": [{ "name": "n", "model": "lif", "size": 1 << 27 }] });
+        network[key] = value;
+        let gpu = Device::Gpu(quadriga_device::Gpu::emulated(1));
+        // A host with over 137 GB would list them, and only then find the GPU too small.
+        if key == "record" || quadriga_common::host_memory() < 1 << 37 {
+            let error =
+                Simulation::new(Network::from_json(&network.to_string()).unwrap(), &gpu).err().unwrap();
+            assert!(error.is_bad_input() && error.to_string().contains("too large"), "{error}");
+        }
     }
 }

@@ -1,10 +1,10 @@
 //! Connectors, distributions, inputs and files.
 
-use quadriga_device::test_on_devices;
+use quadriga_device::{GPU_START_SECONDS, test_on_devices};
 use quadriga_snn::network::{Images, Input, TextForm};
 use quadriga_snn::{Connector, Device, Distribution, Network, Simulation, benchmarks};
 
-use crate::support::{assert_same, neuron_values, run};
+use crate::support::{assert_same, neuron_values, on_threads, run};
 
 fn joined(sources: u32, targets: u32, connector: Connector) -> Network {
     let mut network = Network::new(7);
@@ -118,6 +118,9 @@ fn both_text_forms_are_read_as_people_save_them() {
     let mut input = Input::new("x", 3);
     input.parse("0,2\r\n\r\n 1, 1,\r\n", TextForm::Indices).unwrap();
     assert_eq!(input.spikes, [vec![0, 2], vec![], vec![1, 1]]);
+    input.parse("2.000000000000000000e+00 0.0\n", TextForm::Indices).unwrap();
+    assert_eq!(input.spikes, [vec![2, 0]]);
+    assert!(["1.5", "-1", "nan"].iter().all(|word| input.parse(word, TextForm::Indices).is_err()));
     input.parse("0\r\r2\r", TextForm::Indices).unwrap();
     assert_eq!(input.spikes, [vec![0], vec![], vec![2]]);
     input.parse("0.9 0\t0.6\n0,0\n0\n", TextForm::ValuesAbove(0.5)).unwrap();
@@ -151,4 +154,41 @@ fn a_network_file_holds_the_whole_description() {
     }
     let seeded = |seed| run(&benchmarks::cuba(seed), &Device::Cpu, 50).take_recording();
     assert_ne!(seeded(1), seeded(2));
+}
+
+#[test]
+fn projections_of_one_pair_are_numbered() {
+    let mut network = joined(1, 1, Connector::AllToAll);
+    network.connect("x", "n", Connector::AllToAll).named("x_to_n_3");
+    for _ in 0..2 {
+        network.connect("x", "n", Connector::AllToAll);
+    }
+    let names = |network: &Network| network.projections.iter().map(|p| p.name.clone()).collect::<Vec<_>>();
+    assert_eq!(names(&network), ["x_to_n", "x_to_n_3", "x_to_n_2", "x_to_n_4"]);
+    let mut unnamed = network.clone();
+    [0, 2, 3].into_iter().for_each(|i| unnamed.projections[i].name.clear());
+    assert_eq!(names(&Network::from_json(&unnamed.to_json()).unwrap()), names(&network));
+}
+
+#[test]
+fn only_a_large_job_is_worth_a_gpu() {
+    let seconds = |network: Network, steps| on_threads(1, || network.core_seconds(steps));
+    assert_eq!(seconds(joined(10, 100, Connector::AllToAll), 1 << 30), 0.0, "a GPU's steps are longer");
+    assert!(seconds(benchmarks::cuba(1), 10_000) < GPU_START_SECONDS);
+    assert!(seconds(benchmarks::brunel(1), 10_000) > GPU_START_SECONDS);
+    assert!(seconds(benchmarks::microcircuit(1), 0) > GPU_START_SECONDS);
+    assert!(seconds(benchmarks::brunel_stdp(1), 10) < GPU_START_SECONDS, "the host lists plastic synapses");
+}
+
+#[test]
+fn a_probe_and_a_population_never_share_a_name_in_an_npz_file() {
+    let mut network = Network::new(0);
+    network.add_population("trace0", "lif", 2).set("activation_threshold", -1.0);
+    network.add_probe("trace0", "potential").neurons = Some(vec![1]);
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("out.npz");
+    run(&network, &Device::Cpu, 2).recording().write_npz(&path).unwrap();
+    let mut file = quadriga_common::npy::Npz::open(&path).unwrap();
+    assert_eq!(file.values::<u32>("trace0.neurons").unwrap().1, [0, 1, 0, 1]);
+    assert_eq!(file.values::<u32>("trace0_.neurons").unwrap().1, [1]);
 }

@@ -2,6 +2,8 @@
 
 mod bad_input;
 mod building;
+mod cards;
+mod checkpoints;
 mod corrections;
 mod editing;
 mod handlers;
@@ -10,6 +12,7 @@ mod models;
 mod oracle;
 mod properties;
 mod reference;
+mod rewriting;
 #[cfg(feature = "sonata")]
 mod sonata;
 mod support;

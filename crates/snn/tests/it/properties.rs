@@ -139,7 +139,7 @@ fn random_network(seed: u64, lean: bool) -> Network {
 }
 
 /// Also what the oracle lacks: drives, the other models and, unless `lean`, probes, handlers and additive STDP.
-fn rich_network(seed: u64, lean: bool) -> Network {
+pub fn rich_network(seed: u64, lean: bool) -> Network {
     let mut network = random_network(seed, lean);
     network.add_population("noise", "poisson", 20).set("rate", 800.0);
     network.add_population("driven", "izhikevich", 45);

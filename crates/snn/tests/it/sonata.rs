@@ -261,3 +261,41 @@ fn missing_cut_and_damaged_files_are_errors() {
         assert_refused(sonata::load(folder.path()), &[name]);
     }
 }
+
+#[test]
+fn values_in_a_types_file_are_not_passed_over() {
+    let with_table = |table: &str| {
+        let folder = copy_of("fields_blifat");
+        fs::write(folder.path().join("network/neurons.csv"), table).unwrap();
+        sonata::load(folder.path())
+    };
+    // A dataset overrides its column.
+    with_table("\"node_type_id\" model_name potential_decay_\n100 \"knp:BasicBlifatNeuron\" 0.5\n").unwrap();
+    assert_refused(
+        with_table("node_type_id model_name additional_threshold_\n100 knp:BasicBlifatNeuron 0.5\n"),
+        &["additional_threshold_", "neurons.csv"],
+    );
+    assert_refused(
+        with_table("node_type_id model_name dynamics_params\n100 knp:BasicBlifatNeuron cell.json\n"),
+        &["cell.json", "neurons.csv"],
+    );
+}
+
+#[test]
+fn a_size_that_a_header_claims_is_checked_before_it_is_read() {
+    // Chunks that were never written take no room in the file.
+    let claiming = |len: u64, chunk: u64| {
+        let folder = tempdir().unwrap();
+        sonata::save(&small(), folder.path()).unwrap();
+        let file = H5File::create(folder.path().join(HDF5_FILES[0])).unwrap();
+        let group = file.create_group("nodes").unwrap().create_group("n").unwrap();
+        group.create_group("0").unwrap();
+        group.new_dataset::<u8>().shape([len]).chunk(&[chunk]).resizable().create("node_type_id").unwrap();
+        file.close().unwrap();
+        fs::remove_file(folder.path().join("network/network_config.json")).unwrap();
+        sonata::load(folder.path())
+    };
+    assert_refused(claiming(1 << 30, 1 << 20), &["node_type_id", "over the limit"]);
+    assert_refused(claiming(1 << 20, 1 << 10), &["node_type_id", "cannot be in a file"]);
+    assert_refused(claiming(3, 1 << 30), &["node_type_id", "cannot be in a file"]);
+}
