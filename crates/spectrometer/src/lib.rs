@@ -35,6 +35,7 @@ pub mod ring;
 mod run;
 mod simulate;
 mod stream;
+mod vector;
 
 pub use config::{Config, Detection, Fill, Heaps, Layout, MAX_BLOCK_BYTES, MAX_FFT_LENGTH};
 pub use error::{Error, Result};

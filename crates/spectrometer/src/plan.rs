@@ -51,6 +51,13 @@ pub(crate) struct Segment {
     pub finished: Option<Counts>,
 }
 
+impl Segment {
+    /// Whether it is all of its record.
+    pub fn is_whole(&self) -> bool {
+        !self.continued && self.finished.is_some()
+    }
+}
+
 /// Consecutive segments. Only the first can be continued, and only the last unfinished.
 #[derive(Default)]
 pub(crate) struct Batch {
@@ -174,15 +181,55 @@ impl Planner {
             }
             let continued = self.open.frames > 0;
             let gates = [0, 1].map(|gate| self.plan_gate(states, gate, &window, first, &mut batch.runs));
-            if self.any_saturated {
-                self.count_saturated(states, &window);
-            }
-            self.open.frames += frames;
-            self.time = window.end;
-            let finished = (self.open.frames == self.config.accumulate).then(|| self.close());
+            let finished = self.pass(states, frames);
             batch.segments.push(Segment { gates, continued, finished });
+
+            // Records within one state differ only in their times, and there may be millions.
+            let (stretch, len) = (&self.stretches[first], window.end - window.start);
+            if !continued && stretch.states.is_power_of_two() && len.is_multiple_of(self.unit) {
+                let alike = (stretch.end.saturating_sub(self.time) / len) as usize;
+                self.repeat(states, alike.min(most - batch.segments.len()), batch);
+            }
         }
         !batch.segments.is_empty()
+    }
+
+    /// Moves past `frames` frames, and gives the counts of the record if that ends it.
+    fn pass(&mut self, states: &[u8], frames: u64) -> Option<Counts> {
+        let window = self.time..self.time + frames as u32 * self.config.fft_length as u32;
+        if self.any_saturated {
+            self.count_saturated(states, &window);
+        }
+        self.open.frames += frames;
+        self.time = window.end;
+        (self.open.frames == self.config.accumulate).then(|| self.close())
+    }
+
+    /// Plans the next `count` records as the batch's last.
+    fn repeat(&mut self, states: &[u8], count: usize, batch: &mut Batch) {
+        let Some(Segment { gates, finished: Some(counts), .. }) = batch.segments.last().cloned() else {
+            return;
+        };
+        let (runs, start) = (gates[0].runs.start..gates[1].runs.end, self.time);
+        let len = counts.frames as u32 * self.config.fft_length as u32;
+        for _ in 0..count {
+            let (later, further) = (self.time - start + len, batch.runs.len() - runs.start);
+            for i in runs.clone() {
+                let run = batch.runs[i];
+                let [starts, window] = [run.starts, run.window].map(|times| times.map(|time| time + later));
+                batch.runs.push(Run { starts, window, ..run });
+            }
+            let gates = gates.each_ref().map(|GateWork { runs, absent }| GateWork {
+                runs: runs.start + further..runs.end + further,
+                absent: *absent,
+            });
+            self.open.samples = counts.samples;
+            batch.segments.push(Segment {
+                gates,
+                continued: false,
+                finished: self.pass(states, counts.frames),
+            });
+        }
     }
 
     /// A batch that ends the record under way. False if there is none.
@@ -353,12 +400,14 @@ impl Pairing<'_> {
 }
 
 /// What is left of `run` after its first `transforms`.
-pub(crate) fn skip(run: Run, transforms: u32, advance: u32) -> Run {
+#[inline]
+fn skip(run: Run, transforms: u32, advance: u32) -> Run {
     let starts = run.starts.map(|start| start.wrapping_add(transforms.wrapping_mul(advance)));
     Run { starts, count: run.count - transforms, ..run }
 }
 
-/// Hands out a spectrum's transforms in portions.
+/// Hands out a spectrum's transforms in portions, or as an iterator one by one.
+#[derive(Clone)]
 pub(crate) struct Portions<'a> {
     runs: std::slice::Iter<'a, Run>,
     current: Run,
@@ -369,27 +418,54 @@ pub(crate) struct Portions<'a> {
 }
 
 impl<'a> Portions<'a> {
+    #[inline]
     pub fn new(runs: &'a [Run], polarisation: usize, advance: u32) -> Self {
         let left = runs.iter().map(|run| run.count).sum();
         let flags = polarisation as u32 * Run::POLARISATION;
         Self { runs: runs.iter(), current: Run::default(), advance, flags, left }
     }
 
+    /// A run of the next `most` transforms, or of fewer. That many must be left.
+    #[inline]
+    fn next_run(&mut self, most: u32) -> Run {
+        if self.current.count == 0 {
+            self.current = *self.runs.next().expect("`left` counts the transforms of the runs");
+        }
+        let run = Run {
+            count: most.min(self.current.count),
+            flags: self.current.flags | self.flags,
+            ..self.current
+        };
+        self.current = skip(self.current, run.count, self.advance);
+        self.left -= run.count;
+        run
+    }
+
     /// Appends the runs of the next `most` transforms, or of all that are left, and counts them.
     #[inline]
-    pub fn take(&mut self, most: u32, runs: &mut Vec<Run>) -> u32 {
-        let taken = most.min(self.left);
-        let mut wanted = taken;
-        while wanted > 0 {
-            if self.current.count == 0 {
-                self.current = *self.runs.next().expect("`left` counts the transforms of the runs");
-            }
-            let count = wanted.min(self.current.count);
-            runs.push(Run { count, flags: self.current.flags | self.flags, ..self.current });
-            self.current = skip(self.current, count, self.advance);
-            wanted -= count;
+    pub fn append(&mut self, most: u32, runs: &mut Vec<Run>) -> u32 {
+        let (taken, after) = (most.min(self.left), self.left.saturating_sub(most));
+        while self.left > after {
+            runs.push(self.next_run(self.left - after));
         }
-        self.left -= taken;
         taken
+    }
+
+    /// Hands out the next `count` transforms together.
+    pub fn split_front(&mut self, count: u32) -> Self {
+        let (front, after) = (Self { left: count, ..self.clone() }, self.left - count);
+        while self.left > after {
+            self.next_run(self.left - after);
+        }
+        front
+    }
+}
+
+impl Iterator for Portions<'_> {
+    type Item = Run;
+
+    #[inline]
+    fn next(&mut self) -> Option<Run> {
+        (self.left > 0).then(|| self.next_run(1))
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use quadriga_common::Progress;
 use quadriga_device::Device;
 
+use crate::cpu::Aligned;
 use crate::error::Result;
 use crate::input::{LiveRing, Recording};
 use crate::output::Output;
@@ -72,7 +73,7 @@ impl Pipeline<'_, '_> {
         let bytes = (AHEAD_BYTES / block).min(total as usize / block + 1) * block;
         let buffer = || -> Result<Box<dyn DerefMut<Target = [u8]> + Send>> {
             Ok(match self.spectrometer.device() {
-                Device::Cpu => Box::new(vec![0; bytes]),
+                Device::Cpu => Box::new(Aligned::zeros(bytes)),
                 Device::Gpu(gpu) => Box::new(gpu.pinned(bytes)?),
             })
         };

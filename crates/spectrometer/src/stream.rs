@@ -6,7 +6,7 @@ use quadriga_device::{Device, View, ViewMut};
 use rayon::prelude::*;
 
 use crate::config::Config;
-use crate::cpu::Cpu;
+use crate::cpu::{Aligned, Cpu};
 use crate::cuda::Cuda;
 use crate::error::{Error, Result, require};
 use crate::plan::{Planner, Totals};
@@ -20,7 +20,7 @@ pub(crate) const SHARE_BYTES: usize = 1 << 20;
 
 enum Backend {
     /// With room for a block that is read.
-    Cpu(Box<Cpu>, Vec<u8>),
+    Cpu(Box<Cpu>, Aligned<u8>),
     Gpu(Box<Cuda>),
 }
 
@@ -42,7 +42,7 @@ impl Spectrometer {
     pub fn new(config: Config, device: &Device) -> Result<Self> {
         config.check()?;
         let (unit, backend) = match device {
-            Device::Cpu => (Cpu::unit(&config), Backend::Cpu(Box::new(Cpu::new(config)), Vec::new())),
+            Device::Cpu => (Cpu::unit(&config), Backend::Cpu(Box::new(Cpu::new(config)), Aligned::default())),
             Device::Gpu(gpu) => {
                 let length = config.fft_length;
                 require!(
@@ -119,7 +119,7 @@ impl Spectrometer {
             Backend::Gpu(cuda) => cuda.push_from(reader, &mut self.planner, sink),
             Backend::Cpu(cpu, block) => {
                 if block.is_empty() {
-                    *block = vec![0; self.config.block_bytes()];
+                    *block = Aligned::zeros(self.config.block_bytes());
                 }
                 let len = read_fully(reader, block)?;
                 let usable = self.config.usable_bytes(len);

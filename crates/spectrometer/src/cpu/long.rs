@@ -1,195 +1,190 @@
 //! Transforms too long for a core's cache: columns first and then rows, a band of them at a time.
 //! Idle threads share the bands, so a few transforms keep all cores busy, and memory stays small.
 
-use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use quadriga_spectrometer_kernels::run::Run;
 use rayon::prelude::*;
-use rustfft::num_complex::{Complex32, Complex64};
+use rustfft::num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
 
-use super::scratch::{Aligned, Pool, vectorised};
-use super::sums::{Integral, detect};
+use super::columns::{COLUMNS, ColumnFft, Line, roots};
+use super::scratch::{Aligned, Pool};
+use super::sums::{Integral, SHARE, detect};
 use super::unpack::Block;
 use crate::config::Config;
-use crate::plan::{LONGEST_SUM, skip};
+use crate::plan::{LONGEST_SUM, Portions};
+use crate::vector::{prefetch, vectorised};
 
-/// Transforms up to this long are left to one thread.
-const SHORT: usize = 1 << 17;
-/// Columns that a thread transforms at a time.
-const COLUMNS: usize = 128;
-/// Points of a column whose twiddles share a factor.
-const STEPS: usize = 32;
-/// Points moved at a time by a transposition.
-const LINE: usize = 8;
+/// One sample in this many goes into the estimate of a frame's mean.
+const SPARSENESS: usize = 64;
+/// Rows between the one being read and the one being prefetched.
+const AHEAD: usize = 8;
 
-/// `exp(-2 pi i n / length)`, as the product of two table entries.
-struct Roots {
-    coarse: Vec<Complex64>,
-    fine: Vec<Complex64>,
-}
-
-impl Roots {
-    const FINE: usize = 1 << 11;
-
-    fn new(length: usize) -> Self {
-        let root = |n: usize| Complex64::cis(-TAU * n as f64 / length as f64);
-        Self {
-            coarse: (0..length).step_by(Self::FINE).map(root).collect(),
-            fine: (0..Self::FINE).map(root).collect(),
-        }
-    }
-
-    #[inline(always)]
-    fn get(&self, n: usize) -> Complex32 {
-        let root = self.coarse[n / Self::FINE] * self.fine[n % Self::FINE];
-        Complex32::new(root.re as f32, root.im as f32)
-    }
-}
-
-/// The memory of one transform.
+/// One polarisation of a transform whose columns are done.
 struct Matrix {
-    /// For each polarisation, bands of [`COLUMNS`] transformed columns, each stored row by row.
-    bands: Vec<Aligned<Complex32>>,
-    sums: Aligned<f32>,
+    /// Bands of [`COLUMNS`] columns, each stored row by row. The last is padded with zeros.
+    bands: Aligned<Line>,
+    /// What was taken from every sample.
+    centre: Complex32,
 }
 
 pub(super) struct Long {
     config: Config,
-    /// Of a column, and of a row.
-    ffts: [Arc<dyn Fft<f32>>; 2],
-    roots: Roots,
-    matrices: Pool<Matrix>,
-    /// Room for a band, and for the FFT's own use.
+    columns: ColumnFft,
+    rows: Arc<dyn Fft<f32>>,
+    /// A point's twiddle is the product of two: by row and place in its band, and by row and band.
+    within_bands: Aligned<Line>,
+    of_bands: Vec<Complex32>,
+    /// One for each polarisation of a transform, and the sums.
+    matrices: Pool<(Vec<Matrix>, Aligned<f32>)>,
+    /// Room for a row of each, and for the FFT's own use.
     scratch: Pool<[Aligned<Complex32>; 2]>,
 }
 
 impl Long {
-    /// None if the length is short, or has no factor that suits the columns. Rows are of even length.
-    pub fn new(config: Config) -> Option<Self> {
+    pub fn new(config: Config) -> Self {
         let length = config.fft_length;
-        let divides = |&height: &usize| length > SHORT && length.is_multiple_of(2 * height);
-        let height = (STEPS..=length.isqrt() / 4).rfind(divides)?;
-        let mut planner = FftPlanner::new();
-        let ffts = [height, length / height].map(|len| planner.plan_fft_forward(len));
-        Some(Self { config, ffts, roots: Roots::new(length), matrices: Pool::new(), scratch: Pool::new() })
+        // Rows are of even length, so that complex spectra can be turned by half of one.
+        let height: usize = 1 << (length.ilog2() / 2).saturating_sub(2).min(length.trailing_zeros() - 1);
+        let width = length / height;
+        let mut within_bands = Aligned::<Line>::zeros(height);
+        for (row, [re, im]) in within_bands.iter_mut().enumerate() {
+            for ((re, im), root) in re.iter_mut().zip(im).zip(roots(row, length)) {
+                (*re, *im) = (root.re, root.im);
+            }
+        }
+        let of_bands = (0..height).flat_map(|row| roots(row * COLUMNS, length).take(width.div_ceil(COLUMNS)));
+        Self {
+            config,
+            columns: ColumnFft::new(height),
+            rows: FftPlanner::new().plan_fft_forward(width),
+            within_bands,
+            of_bands: of_bands.collect(),
+            matrices: Pool::new(12 * length * config.planes()),
+            scratch: Pool::new(24 * width),
+        }
     }
 
-    pub fn integrate(&self, block: &Block<'_>, runs: &[Run], advance: u32) -> Integral {
-        let length = self.config.fft_length;
-        let make = || Matrix {
-            bands: (0..=u8::from(self.config.is_stokes())).map(|_| Aligned::zeros(length)).collect(),
-            sums: Aligned::zeros(length * self.config.planes()),
+    /// Adds transforms to `integral`, and returns the sum of each polarisation's kept samples.
+    pub fn integrate(
+        &self,
+        block: &Block<'_>,
+        mut portions: Portions<'_>,
+        integral: &mut Integral,
+    ) -> [i64; 2] {
+        let make = || {
+            let matrix = |_| Matrix { bands: Aligned::zeros(self.of_bands.len()), centre: Complex32::ZERO };
+            let sums = Aligned::zeros(self.config.fft_length * self.config.planes());
+            ((0..=u8::from(self.config.is_stokes())).map(matrix).collect(), sums)
         };
-        let transforms = runs.iter().flat_map(|&run| (0..run.count).map(move |i| skip(run, i, advance)));
-        self.matrices.with(make, |Matrix { bands, sums }| {
-            let mut integral = Integral::default();
-            for transforms in Vec::from_iter(transforms).chunks(LONGEST_SUM as usize) {
-                for (i, run) in transforms.iter().enumerate() {
-                    for (polarisation, bands) in (run.polarisation()..).zip(bands.iter_mut()) {
-                        integral.sample_sums[polarisation as usize] +=
-                            self.columns(block, run, polarisation, bands);
+        self.matrices.with(make, |(matrices, sums)| {
+            let mut sample_sums = [0; 2];
+            while portions.left > 0 {
+                for (i, run) in (0..LONGEST_SUM).zip(&mut portions) {
+                    for (polarisation, matrix) in (run.polarisation()..).zip(matrices.iter_mut()) {
+                        sample_sums[polarisation as usize] += self.columns(block, &run, polarisation, matrix);
                     }
-                    self.rows(bands, sums, i == 0);
+                    self.rows(matrices, sums, i == 0);
                 }
-                integral.add(&self.config, sums, self.ffts[0].len());
+                integral.add(&self.config, sums, self.columns.height());
             }
-            integral
+            sample_sums
         })
     }
 
-    fn with_scratch<R>(&self, task: impl FnOnce(&mut [Complex32], &mut [Complex32]) -> R) -> R {
-        let [column, row] = &self.ffts;
-        let band = (COLUMNS * (column.len() + LINE)).max(2 * row.len());
-        let make = || {
-            [band, column.get_inplace_scratch_len().max(row.get_inplace_scratch_len())].map(Aligned::zeros)
-        };
-        self.scratch.with(make, |[band, fft]| task(band, fft))
+    /// About the mean of one part of a transform. An offset is a line whose rounding errors, and
+    /// those of the fill, grow faster with the length than the noise does. So it is taken from the
+    /// samples, and given back to bin 0 alone.
+    fn centre(&self, block: &Block<'_>, run: &Run, polarisation: u32, part: usize) -> f32 {
+        let (mut values, mut sum) = ([0.0; COLUMNS], 0.0);
+        let pieces = self.config.fft_length / (SPARSENESS * COLUMNS);
+        for piece in 0..pieces {
+            // Staggered, lest a tone be caught at one phase.
+            let offset = (piece * SPARSENESS + piece % SPARSENESS) * COLUMNS;
+            block.read(run, polarisation, part, offset, 0.0, &mut values);
+            sum += f64::from(values.iter().sum::<f32>());
+        }
+        // With so few bits after the point, every difference is exact.
+        ((256.0 * sum / (pieces.max(1) * COLUMNS) as f64).round() / 256.0) as f32
     }
 
-    /// Transforms and turns the columns, and returns the sum of the kept samples.
-    fn columns(&self, block: &Block<'_>, run: &Run, polarisation: u32, bands: &mut [Complex32]) -> i64 {
-        let [height, width] = [0, 1].map(|i| self.ffts[i].len());
-        // Columns a power of two apart would compete for the same cache sets.
-        let pitch = height + LINE;
-        let band = |(band, out): (usize, &mut [Complex32])| {
-            let (first, count) = (band * COLUMNS, out.len() / height);
-            self.with_scratch(|columns, fft| {
-                vectorised(
-                    #[inline(always)]
-                    || {
-                        let columns = &mut columns[..count * pitch];
-                        let mut lines = [[[0.0; COLUMNS]; 2]; LINE];
-                        let mut sum = 0;
-                        for top in (0..height).step_by(LINE) {
-                            for (row, parts) in (top..height).zip(&mut lines) {
-                                for (part, values) in parts.iter_mut().enumerate() {
-                                    let ahead = (row + LINE).min(height - 1) * width + first;
-                                    block.prefetch(polarisation, run.starts[part] + ahead as u32, count);
-                                    let values = &mut values[..count];
-                                    sum += i64::from(block.read(
-                                        run,
-                                        polarisation,
-                                        part,
-                                        row * width + first,
-                                        values,
-                                    ));
-                                }
-                            }
-                            for (column, points) in (0..COLUMNS).zip(columns.chunks_exact_mut(pitch)) {
-                                for (point, [re, im]) in points[top..top + LINE].iter_mut().zip(&lines) {
-                                    *point = Complex32::new(re[column], im[column]);
-                                }
-                            }
+    /// Reads the samples and transforms the columns, and returns the sum of the kept samples.
+    fn columns(&self, block: &Block<'_>, run: &Run, polarisation: u32, matrix: &mut Matrix) -> i64 {
+        let (height, width) = (self.columns.height(), self.rows.len());
+        let centres = [0, 1].map(|part| self.centre(block, run, polarisation, part));
+        matrix.centre = Complex32::new(centres[0], centres[1]);
+        let band = |(band, lines): (usize, &mut [Line])| {
+            let (first, count) = (band * COLUMNS, COLUMNS.min(width - band * COLUMNS));
+            let sum = vectorised(
+                #[inline(always)]
+                || {
+                    let mut sum = 0;
+                    for (row, line) in lines.iter_mut().enumerate() {
+                        let (offset, ahead) =
+                            (row * width + first, (row + AHEAD).min(height - 1) * width + first);
+                        for (part, values) in line.iter_mut().enumerate() {
+                            block.prefetch(polarisation, run.starts[part] + ahead as u32, count);
+                            let values = &mut values[..count];
+                            sum +=
+                                i64::from(block.read(run, polarisation, part, offset, centres[part], values));
                         }
-                        for (column, points) in (first..).zip(columns.chunks_exact_mut(pitch)) {
-                            self.ffts[0].process_with_scratch(&mut points[..height], fft);
-                            self.turn(column, &mut points[..height]);
-                        }
-                        for (row, out) in out.chunks_exact_mut(count).enumerate() {
-                            for (point, column) in out.iter_mut().zip(columns.chunks_exact(pitch)) {
-                                *point = column[row];
-                            }
-                        }
-                        sum
-                    },
-                )
-            })
+                    }
+                    sum
+                },
+            );
+            self.columns.transform(lines);
+            sum
         };
-        bands.par_chunks_mut(COLUMNS * height).enumerate().map(band).sum()
+        let bands = matrix.bands.par_chunks_mut(height).enumerate();
+        bands.with_min_len(SHARE.div_ceil(height * COLUMNS)).map(band).sum()
     }
 
+    /// Collects a row from the bands, and turns it by the twiddles. Meanwhile it fetches what comes
+    /// next: the row's `sums`, and the twiddles of the row after.
     #[inline(always)]
-    fn turn(&self, column: usize, points: &mut [Complex32]) {
-        let steps: [Complex32; STEPS] = std::array::from_fn(|row| self.roots.get(column * row));
-        for (i, points) in points.chunks_mut(STEPS).enumerate() {
-            let first = self.roots.get(column * i * STEPS);
-            for (point, step) in points.iter_mut().zip(&steps) {
-                *point *= first * step;
+    fn gather(&self, bands: &[Line], row: usize, points: &mut [Complex32], sums: &[f32]) {
+        let (height, line) = (self.columns.height(), self.columns.line_of(row));
+        let [turn_re, turn_im] = &self.within_bands[row];
+        let of_bands = &self.of_bands[row * (bands.len() / height)..];
+        prefetch(bytemuck::bytes_of(&self.within_bands[(row + 1) % height]));
+        let mut sums = sums.chunks(COLUMNS * self.config.planes());
+        for (band, (points, of_band)) in points.chunks_mut(COLUMNS).zip(of_bands).enumerate() {
+            if let Some(next) = bands.get((band + 1) * height + line) {
+                prefetch(bytemuck::bytes_of(next));
+            }
+            prefetch(bytemuck::cast_slice(sums.next().unwrap_or_default()));
+            let [re, im] = &bands[band * height + line];
+            for (i, point) in (0..COLUMNS).zip(points) {
+                *point = Complex32::new(re[i], im[i]) * (Complex32::new(turn_re[i], turn_im[i]) * of_band);
             }
         }
     }
 
     /// Transforms the rows and adds their squares to `sums`, which start from zero if `fresh`.
-    fn rows(&self, bands: &[Aligned<Complex32>], sums: &mut [f32], fresh: bool) {
-        let [height, width] = [0, 1].map(|i| self.ffts[i].len());
-        sums.par_chunks_mut(sums.len() / height).enumerate().for_each(|(row, sums)| {
-            self.with_scratch(|rows, fft| {
-                for (bands, points) in bands.iter().zip(rows.chunks_exact_mut(width)) {
-                    for (band, points) in bands.chunks(COLUMNS * height).zip(points.chunks_mut(COLUMNS)) {
-                        points.copy_from_slice(&band[row * points.len()..][..points.len()]);
-                    }
-                    self.ffts[1].process_with_scratch(points, fft);
-                }
-                if fresh {
-                    sums.fill(0.0);
-                }
+    fn rows(&self, matrices: &[Matrix], sums: &mut [f32], fresh: bool) {
+        let width = self.rows.len();
+        let make = || [matrices.len() * width, self.rows.get_inplace_scratch_len()].map(Aligned::zeros);
+        let rows = sums.par_chunks_mut(width * self.config.planes()).enumerate();
+        rows.with_min_len(SHARE.div_ceil(width)).for_each(|(row, sums)| {
+            self.scratch.with(make, |[points, fft]| {
                 vectorised(
                     #[inline(always)]
-                    || detect(rows, (bands.len() == 2).then(|| &rows[width..]), sums),
-                );
-            });
+                    || {
+                        for (matrix, points) in matrices.iter().zip(points.chunks_exact_mut(width)) {
+                            self.gather(&matrix.bands, row, points, sums);
+                            self.rows.process_with_scratch(points, fft);
+                            if row == 0 {
+                                points[0] += matrix.centre * self.config.fft_length as f32;
+                            }
+                        }
+                        if fresh {
+                            sums.fill(0.0);
+                        }
+                        detect(points, (matrices.len() == 2).then(|| &points[width..]), sums);
+                    },
+                )
+            })
         });
     }
 }

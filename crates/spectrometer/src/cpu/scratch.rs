@@ -1,70 +1,68 @@
-//! What the CPU's inner loops stand on: reused, aligned memory and the widest vector instructions.
+//! Aligned memory that the CPU's tasks reuse.
 
-use std::ops::{Deref, DerefMut};
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::Mutex;
 
-use bytemuck::Zeroable;
-use pulp::{Arch, Simd, WithSimd};
-
-/// Runs `work`, an `#[inline(always)]` closure, compiled for the vector instructions that this CPU has.
-#[inline(always)]
-pub(super) fn vectorised<R>(work: impl FnMut() -> R) -> R {
-    // Given to `dispatch` itself, a closure is called through a shim that is not inlined.
-    struct Work<F>(F);
-
-    impl<R, F: FnMut() -> R> WithSimd for Work<F> {
-        type Output = R;
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(mut self, _: S) -> R {
-            (self.0)()
-        }
-    }
-
-    Arch::new().dispatch(Work(work))
-}
+use bytemuck::Pod;
+use quadriga_common::prefer_huge_pages;
 
 /// Values that start on a cache line, so that no vector straddles two.
-pub(super) struct Aligned<T> {
-    values: Vec<T>,
-    range: std::ops::Range<usize>,
+pub(crate) struct Aligned<T> {
+    bytes: Vec<u8>,
+    range: Range<usize>,
+    element: PhantomData<T>,
 }
 
-impl<T: Zeroable> Aligned<T> {
+impl<T> Aligned<T> {
     pub fn zeros(len: usize) -> Self {
         const LINE: usize = 64;
-        let values: Vec<T> = bytemuck::zeroed_vec(len + LINE);
-        let start = values.as_ptr().addr().wrapping_neg() % LINE / size_of::<T>();
-        Self { values, range: start..start + len }
+        let bytes = vec![0; len * size_of::<T>() + LINE];
+        prefer_huge_pages(&bytes);
+        let start = bytes.as_ptr().addr().wrapping_neg() % LINE;
+        Self { bytes, range: start..start + len * size_of::<T>(), element: PhantomData }
     }
 }
 
-impl<T> Deref for Aligned<T> {
+impl<T> Default for Aligned<T> {
+    fn default() -> Self {
+        Self::zeros(0)
+    }
+}
+
+impl<T: Pod> Deref for Aligned<T> {
     type Target = [T];
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        &self.values[self.range.clone()]
+        bytemuck::cast_slice(&self.bytes[self.range.clone()])
     }
 }
 
-impl<T> DerefMut for Aligned<T> {
+impl<T: Pod> DerefMut for Aligned<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.values[self.range.clone()]
+        bytemuck::cast_slice_mut(&mut self.bytes[self.range.clone()])
     }
 }
 
+/// On cache lines of its own.
+#[repr(align(128))]
+struct Shelf<T>(Mutex<Vec<T>>);
+
 /// Buffers that tasks borrow. Fresh ones would cost more in page faults than the transforms do.
-pub(super) struct Pool<T>(Mutex<Vec<T>>);
+pub(super) struct Pool<T>(Vec<Shelf<T>>);
 
 impl<T> Pool<T> {
-    pub fn new() -> Self {
-        Self(Mutex::default())
+    /// Each thread keeps its own small buffers, which thus stay in its cache. Large ones are shared.
+    pub fn new(item_bytes: usize) -> Self {
+        let shelves = if item_bytes <= 4 << 20 { rayon::current_num_threads() } else { 1 };
+        Self((0..shelves).map(|_| Shelf(Mutex::default())).collect())
     }
 
     pub fn with<R>(&self, make: impl FnOnce() -> T, task: impl FnOnce(&mut T) -> R) -> R {
-        let idle = || self.0.lock().expect("nothing panics while it holds the lock");
+        let Shelf(shelf) = &self.0[rayon::current_thread_index().unwrap_or(0) % self.0.len()];
+        let idle = || shelf.lock().expect("nothing panics while it holds the lock");
         let spare = idle().pop();
         let mut item = spare.unwrap_or_else(make);
         let result = task(&mut item);

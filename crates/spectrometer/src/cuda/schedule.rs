@@ -146,7 +146,7 @@ impl Schedule {
                 shares.left = shares.each + u32::from(self.first_runs.len() < shares.with_more as usize);
                 self.first_runs.push(self.runs.len() as u32);
             }
-            shares.left -= portions.take(shares.left.min(LONGEST_SUM), &mut self.runs);
+            shares.left -= portions.append(shares.left.min(LONGEST_SUM), &mut self.runs);
             let last = self.runs.last_mut().expect("a portion has a run");
             (last.flags, last.slot) = (last.flags | Run::FLUSH, self.slots);
             self.slots += 1;
@@ -163,9 +163,7 @@ impl Schedule {
         let mut flags = Run::FLUSH;
         while portions.left > 0 {
             let count = portions.left.min(terms.room).min(LONGEST_SUM);
-            for _ in 0..count {
-                portions.take(1, &mut self.runs);
-            }
+            self.runs.extend(portions.by_ref().take(count as usize));
             self.steps.push(Step::Columns { runs: append(&mut self.tables, &self.runs), transforms: count });
             self.in_memory = self.in_memory.max(count);
             self.runs.clear();
