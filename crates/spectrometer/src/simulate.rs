@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 use std::io::Write;
 use std::path::Path;
 
+use num_complex::Complex64;
 use quadriga_common::{FileError, OutputFile, Progress};
 use rayon::prelude::*;
 use simt::rng::{normal_pair, philox};
@@ -11,6 +12,10 @@ use simt::rng::{normal_pair, philox};
 use crate::config::{Config, Heaps, Layout};
 use crate::error::{Result, require};
 use crate::input::Header;
+use crate::vector::vectorised;
+
+/// Samples that are made at a time.
+const PIECE: usize = 256;
 
 /// A sine wave in every polarisation.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -147,19 +152,28 @@ impl Simulation {
         let heaps = self.heaps();
         let mut block = vec![0; heaps.block_bytes];
         let (payloads, words) = block.split_at_mut(heaps.side_channel_offset());
-        let first = index * heaps.count() as u64;
+        let first = index.wrapping_mul(heaps.count() as u64);
+        let turns = |tone: &Tone| {
+            let step = TAU * tone.mhz / self.sample_rate_mhz;
+            (0..PIECE).map(|time| Complex64::cis(step * time as f64)).collect()
+        };
+        let turns: Vec<_> = self.tones.iter().map(turns).collect();
         let each = payloads.par_chunks_mut(heaps.heap_bytes).zip(words.par_chunks_mut(8)).enumerate();
         each.for_each(|(heap, (payload, word))| {
-            word.copy_from_slice(&self.heap(first + heap as u64, payload).to_le_bytes())
+            let state = vectorised(
+                #[inline(always)]
+                || self.heap(first.wrapping_add(heap as u64), &turns, payload),
+            );
+            word.copy_from_slice(&state.to_le_bytes());
         });
         Ok(block)
     }
 
-    /// Fills a heap, and gives its side-channel word.
-    fn heap(&self, heap: u64, payload: &mut [u8]) -> u64 {
-        let random =
-            |quad: u32, purpose| philox(self.seed, [heap as u32, (heap >> 32) as u32, quad, purpose]);
-        if f64::from(random(0, 1)[0]) < self.lost * 2f64.powi(32) {
+    /// Fills a heap, and gives its side-channel word. `turns` has each tone's phases along a piece.
+    #[inline(always)]
+    fn heap(&self, heap: u64, turns: &[Vec<Complex64>], payload: &mut [u8]) -> u64 {
+        let (seed, low, high) = (self.seed, heap as u32, (heap >> 32) as u32);
+        if f64::from(philox(seed, [low, high, 0, 1])[0]) < self.lost * 2f64.powi(32) {
             payload.fill(0x55);
             return u64::MAX;
         }
@@ -168,28 +182,31 @@ impl Simulation {
         let top = (1 << (self.bits - 1)) as f32;
         let noise = self.noise * f64::from(top);
         let deviation = (noise * (1.0 + gate as f64 * self.diode_power).sqrt()) as f32;
-        let oscillator = |tone: &Tone| {
-            let step = tone.mhz / self.sample_rate_mhz;
-            let phasor =
-                num_complex::Complex64::from_polar(tone.amplitude * noise, TAU * (start * step).fract());
-            (phasor, num_complex::Complex64::cis(TAU * step))
-        };
-        let mut oscillators: Vec<_> = self.tones.iter().map(oscillator).collect();
-        let mut saturated = false;
-        for (quad, bytes) in (0..).zip(payload.chunks_exact_mut(self.bits as usize / 2)) {
-            let mut packed = 0u64;
-            for normal in normals(random(quad, 0)) {
-                let mut value = deviation * normal;
-                for (phasor, step) in &mut oscillators {
-                    value += phasor.re as f32;
-                    *phasor *= *step;
-                }
-                let rounded = (value + 0.5f32.copysign(value)) as i32;
-                let sample = rounded.clamp(-top as i32, top as i32 - 1);
-                saturated |= sample != rounded;
-                packed = packed << self.bits | sample as u64 & ((1 << self.bits) - 1);
+        let (mut values, mut saturated) = ([0.0; PIECE], false);
+        for (piece, bytes) in payload.chunks_mut(PIECE * self.bits as usize / 8).enumerate() {
+            let values = &mut values[..8 * bytes.len() / self.bits as usize];
+            for (i, values) in values.as_chunks_mut().0.iter_mut().enumerate() {
+                let [a, b, c, d] = philox(seed, [low, high, (piece * PIECE / 4 + i) as u32, 0]);
+                let ((w, x), (y, z)) = (normal_pair(a, b), normal_pair(c, d));
+                *values = [deviation * w, deviation * x, deviation * y, deviation * z];
             }
-            bytes.copy_from_slice(&packed.to_be_bytes()[8 - bytes.len()..]);
+            for (tone, turns) in self.tones.iter().zip(turns) {
+                let phase = (start + (piece * PIECE) as f64) * (tone.mhz / self.sample_rate_mhz);
+                let first = Complex64::from_polar(tone.amplitude * noise, TAU * phase.fract());
+                for (value, turn) in values.iter_mut().zip(turns) {
+                    *value += (first * turn).re as f32;
+                }
+            }
+            for value in values.iter_mut() {
+                let rounded = value.round_ties_even();
+                *value = rounded.max(-top).min(top - 1.0);
+                saturated |= *value != rounded;
+            }
+            match self.bits {
+                8 => pack::<4>(values, bytes),
+                10 => pack::<5>(values, bytes),
+                _ => pack::<6>(values, bytes),
+            }
         }
         gate | u64::from(saturated) << 1
     }
@@ -207,7 +224,15 @@ impl Simulation {
     }
 }
 
-fn normals([a, b, c, d]: [u32; 4]) -> [f32; 4] {
-    let ((w, x), (y, z)) = (normal_pair(a, b), normal_pair(c, d));
-    [w, x, y, z]
+/// Puts every four samples, which are whole numbers, in `BYTES` bytes.
+#[inline(always)]
+fn pack<const BYTES: usize>(samples: &[f32], bytes: &mut [u8]) {
+    // Adding this leaves the two's complement in the low bits, where a cast would check the range.
+    const SHIFT: f32 = (3 << 22) as f32;
+    let bits = 2 * BYTES;
+    for (samples, bytes) in samples.as_chunks::<4>().0.iter().zip(bytes.as_chunks_mut::<BYTES>().0) {
+        let append =
+            |packed, sample: &f32| packed << bits | u64::from((sample + SHIFT).to_bits()) & ((1 << bits) - 1);
+        bytes.copy_from_slice(&samples.iter().fold(0u64, append).to_be_bytes()[8 - BYTES..]);
+    }
 }
