@@ -51,6 +51,13 @@ impl<'a> Ring<'a> {
             std::thread::sleep(Duration::from_millis(10));
         }
     }
+
+    /// Waits until the reader has given back `blocks` blocks in all.
+    #[track_caller]
+    fn is_read_to(&self, blocks: u64) {
+        self.reaches("/readers/0/block", blocks);
+        self.reaches("/readers/0/blocks_waiting", 0);
+    }
 }
 
 impl Drop for Ring<'_> {
@@ -110,7 +117,7 @@ fn a_killed_writer_ends_the_read_and_leaves_the_ring_usable() {
     let ring = Ring::new(&sandbox, "-b 1000 -n 4");
     let (reader, mut writer) = (ring.spawn("drain -o cut.dada"), ring.spawn("fill -"));
     writer.stdin.as_mut().unwrap().write_all(&recording("cut", 2500)).unwrap();
-    ring.reaches("/blocks_written", 2);
+    ring.is_read_to(2);
     writer.kill().unwrap();
     assert_ends(reader, 1, "died");
     writer.wait().unwrap();
@@ -125,7 +132,7 @@ fn the_next_writer_does_not_continue_the_observation_of_one_killed_at_a_full_rin
     sandbox.write("cut.dada", recording("cut", 5000));
     sandbox.write("next.dada", recording("next", 4321));
     let mut writer = ring.spawn("fill cut.dada");
-    ring.reaches("/blocks_written", 2);
+    ring.reaches("/readers/0/blocks_waiting", 2);
     writer.kill().and_then(|()| writer.wait()).unwrap();
     let writer = ring.spawn("fill next.dada");
     ring.reaches("/readers/0/headers_waiting", 2);
@@ -144,8 +151,7 @@ fn a_reader_takes_over_from_one_interrupted_and_one_killed() {
     let mut input = writer.stdin.take().unwrap();
     let mut feed = |bytes: &[u8], blocks: u64| {
         input.write_all(bytes).unwrap();
-        ring.reaches("/blocks_written", blocks);
-        ring.reaches("/readers/0/blocks_waiting", 0);
+        ring.is_read_to(blocks);
     };
     let first = ring.spawn("drain -o first.dada");
     feed(&whole[..6096], 2);
@@ -171,7 +177,7 @@ fn ctrl_c_ends_a_writer_that_has_no_reader() {
     let ring = Ring::new(&sandbox, "-b 1000 -n 2");
     sandbox.write("long.dada", recording("long", 5000));
     let writer = ring.spawn("fill long.dada");
-    ring.reaches("/blocks_written", 2);
+    ring.reaches("/readers/0/blocks_waiting", 2);
     interrupt(&writer);
     assert_ends(writer, 1, "interrupted");
     assert_ends(ring.spawn("drain -o cut.dada"), 1, "2000 bytes");
@@ -235,8 +241,7 @@ fn ctrl_c_and_a_dead_writer_end_a_run_with_its_records_kept() {
     let (first, mut writer) = (run("first.dada"), ring.spawn("fill -"));
     let mut feed = |bytes: &[u8], blocks: u64| {
         writer.stdin.as_mut().unwrap().write_all(bytes).unwrap();
-        ring.reaches("/blocks_written", blocks);
-        ring.reaches("/readers/0/blocks_waiting", 0);
+        ring.is_read_to(blocks);
     };
     feed(&sandbox.read("in.dada"), 2);
     interrupt(&first);
@@ -260,7 +265,7 @@ fn ctrl_c_ends_a_run_whose_output_ring_nobody_reads() {
     let expected = simulate(&sandbox, 6);
     let ring = Ring::new(&sandbox, &format!("-b {RECORD_BYTES} -n 2"));
     let run = spawn(&sandbox, &format!("{RUN} in.dada --output_type dada -o {}", ring.key));
-    ring.reaches("/blocks_written", 2);
+    ring.reaches("/readers/0/blocks_waiting", 2);
     interrupt(&run);
     assert_ends(run, 1, "interrupted");
     assert_ends(ring.spawn("drain -o out.dada"), 1, "died");

@@ -190,12 +190,17 @@ fn status(key: Key, session: &Session) -> Result<()> {
     );
     let mut readers = Vec::new();
     for (index, reader) in status.readers.iter().enumerate() {
-        let ring::ReaderStatus { is_connected, blocks_waiting, headers_waiting } = *reader;
+        let ring::ReaderStatus { is_connected, block, blocks_waiting, headers_waiting } = *reader;
         text += &format!(
-            "\nreader {index}: {}, {blocks_waiting} blocks and {headers_waiting} headers waiting",
+            "\nreader {index}: {}, at block {block}, {blocks_waiting} blocks and {headers_waiting} headers waiting",
             connected(is_connected)
         );
-        readers.push(json!({"connected": is_connected, "blocks_waiting": blocks_waiting, "headers_waiting": headers_waiting}));
+        readers.push(json!({
+            "connected": is_connected,
+            "block": block,
+            "blocks_waiting": blocks_waiting,
+            "headers_waiting": headers_waiting,
+        }));
     }
     let json = json!({
         "key": key.to_string(),

@@ -86,6 +86,22 @@ impl LiveRing {
         Ok(config)
     }
 
+    /// Waits for an observation, and gives its header and its settings. One that starts inside a
+    /// block is of use from the next on, and the header's OBS_OFFSET says so.
+    pub fn start(&mut self, options: &Options) -> Result<(Header, Config)> {
+        let (header, bytes) = (self.header()?, self.block_bytes());
+        let config = Options { block_bytes: Some(bytes), ..*options }.resolve(&header)?;
+        let (offset, lead) = (header.integer("OBS_OFFSET")?.unwrap_or(0), self.reader.lead_bytes()? as u64);
+        // Writers count OBS_OFFSET from the edge of a block, or from where they started within one.
+        let (stated, first) = (offset.saturating_sub(self.reader.position()), offset.saturating_add(lead));
+        if ![stated, first].iter().any(|offset| offset.is_multiple_of(bytes as u64)) {
+            return Err(header.invalid(format!(
+                "OBS_OFFSET {stated} lies inside a block of {bytes} bytes, so the ring's blocks are not the stream's"
+            )));
+        }
+        Ok((if lead == 0 { header } else { header.with_value("OBS_OFFSET", first) }, config))
+    }
+
     /// As [`Reader::next_block`].
     pub fn next_block(&mut self) -> Result<Next<'_>> {
         Ok(self.reader.next_block()?)

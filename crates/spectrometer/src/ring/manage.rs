@@ -173,6 +173,8 @@ pub struct Status {
 pub struct ReaderStatus {
     /// Whether a process has it.
     pub is_connected: bool,
+    /// The block that it is at, counted from the ring's creation.
+    pub block: u64,
     /// Blocks that it has yet to clear.
     pub blocks_waiting: usize,
     /// Headers that it has yet to clear.
@@ -186,6 +188,7 @@ pub fn status(key: Key) -> Result<Status> {
     let reader = |reader| {
         Ok(ReaderStatus {
             is_connected: data.value(reader, lane::VACANT)? == 0,
+            block: data.control.reader_block[reader].load(SeqCst),
             blocks_waiting: data.value(reader, lane::FULL)?,
             headers_waiting: headers.value(reader, lane::FULL)?,
         })

@@ -194,6 +194,12 @@ impl Queue {
         }
     }
 
+    /// How far into a block the lane's next transfer starts, if a writer has started it.
+    pub fn start_byte(&self, lane: usize) -> Result<Option<usize>> {
+        let is_started = self.is_writing() || self.value(lane, lane::FULL)? > 0;
+        Ok(is_started.then(|| self.control.start_byte[self.read_entry(lane)].load(SeqCst) as usize))
+    }
+
     /// The lane's next block, if one is full within `patience`. It stays there until it is cleared.
     pub fn front(&self, lane: usize, patience: Duration) -> Result<Option<Front>> {
         if !self.has(lane, lane::FULL, 1, patience)? {

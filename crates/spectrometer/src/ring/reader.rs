@@ -39,6 +39,18 @@ struct Observation {
     writer_was_seen: bool,
 }
 
+impl Observation {
+    /// Whether its writer died between the header and the first block. A header may also come from a
+    /// short-lived program of its own, before the data's writer has started, so one must have been seen.
+    fn lost_its_writer(&mut self, data: &Queue, lane: usize) -> Result<bool> {
+        let is_gone = self.writer_was_seen && data.writer_is_gone()?;
+        let is_unstarted = !data.is_writing()
+            && data.control.transfers_written.load(SeqCst) == data.control.transfers_read[lane].load(SeqCst);
+        self.writer_was_seen |= data.has_writer()?;
+        Ok(is_gone && is_unstarted)
+    }
+}
+
 /// One of a ring's readers. Dropping it frees its place, and leaves in the ring whatever
 /// [`Self::next_block`] has not moved past.
 pub struct Reader {
@@ -91,9 +103,28 @@ impl Reader {
         let Some(observation) = self.observe()? else {
             return Err(Error::Stopped { key: self.data.key, awaited: "a header" });
         };
-        let header = contents(&self.headers, &observation.header).to_vec();
+        let mut header = contents(&self.headers, &observation.header).to_vec();
+        // psrdada takes the whole block for the header, however little of it the writer declared.
+        header.resize(self.headers.block_bytes, 0);
         self.observation = Some(observation);
         Ok(header)
+    }
+
+    /// The length of the next block if it is the short first one of an observation that starts inside
+    /// a block, and otherwise 0. Waits until the writer has said where the data start, or never will.
+    pub fn lead_bytes(&mut self) -> Result<usize> {
+        let Some(observation) = self.observe()? else { return Ok(0) };
+        let (observation, data, lane) = (self.observation.insert(observation), &self.data, self.data_lane);
+        while !data.is_within_transfer(lane) {
+            if let Some(start) = data.start_byte(lane)? {
+                return Ok(data.block_bytes.saturating_sub(start) % data.block_bytes);
+            }
+            if self.stop.load(Relaxed) || observation.lost_its_writer(data, lane)? {
+                break;
+            }
+            data.front(lane, POLL)?;
+        }
+        Ok(0)
     }
 
     /// Gives the last block back to the writer and waits for the next. After [`End::Finished`] or
@@ -145,21 +176,11 @@ impl Reader {
             // Even while blocks wait, or psrdada's next writer would carry on the dead one's data.
             data.end_for_dead_writer()?;
             observation.lent = data.front(lane, POLL)?;
-            match &observation.lent {
-                Some(front) if front.bytes.is_empty() => {}
-                Some(_) => return Ok(None),
-                // A writer can die between its header and its first block. But a header may also come
-                // from a short-lived program of its own, before the data's writer has started.
-                None => {
-                    let is_gone = observation.writer_was_seen && data.writer_is_gone()?;
-                    let is_unstarted = !data.is_writing()
-                        && data.control.transfers_written.load(SeqCst)
-                            == data.control.transfers_read[lane].load(SeqCst);
-                    if is_gone && is_unstarted {
-                        return Ok(Some(End::WriterDied));
-                    }
-                    observation.writer_was_seen |= data.has_writer()?;
-                }
+            match observation.lent.as_ref().map(|front| front.bytes.is_empty()) {
+                Some(true) => {}
+                Some(false) => return Ok(None),
+                None if observation.lost_its_writer(data, lane)? => return Ok(Some(End::WriterDied)),
+                None => {}
             }
         }
     }

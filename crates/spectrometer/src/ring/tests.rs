@@ -5,9 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
 use proptest::prelude::*;
+use quadriga_device::Device;
 
+use super::control::Control;
+use super::queue::{Mark, Queue};
 use super::system::Segment;
 use super::*;
+use crate::input::{LiveRing, Options};
+use crate::{Spectrometer, run_ring};
 
 /// A key that no other test has. Keys that differ in their low 16 bits share no part.
 fn fresh_key() -> Key {
@@ -20,7 +25,10 @@ struct Ring(Key);
 
 impl Ring {
     fn new(blocks: usize, block_bytes: usize, readers: usize) -> Self {
-        let shape = Shape { blocks, block_bytes, header_bytes: 16, readers };
+        Self::of(Shape { blocks, block_bytes, header_bytes: 16, readers })
+    }
+
+    fn of(shape: Shape) -> Self {
         let created = (0..100).map(|_| fresh_key()).find(|&key| create(key, shape).is_ok());
         Self(created.expect("a free key"))
     }
@@ -118,7 +126,7 @@ fn a_stopped_reader_leaves_the_rest_to_the_next() {
     assert_eq!(read(&mut second), (7, vec![3, 4, 5], End::Finished));
     assert_eq!(
         status(ring.0).unwrap().readers,
-        [ReaderStatus { is_connected: true, blocks_waiting: 0, headers_waiting: 0 }]
+        [ReaderStatus { is_connected: true, block: 2, blocks_waiting: 0, headers_waiting: 0 }]
     );
 }
 
@@ -127,6 +135,7 @@ fn the_stop_flag_ends_the_wait_for_a_header_and_for_a_block() {
     let ring = Ring::new(2, 2, 1);
     let stop = Stop::default();
     let mut reader = Reader::open(ring.0, stop.clone()).unwrap();
+    // The pause only makes it likely that the wait has begun: the result is the same if it has not.
     let stop_soon = || {
         let stop = stop.clone();
         stop.store(false, Relaxed);
@@ -139,8 +148,49 @@ fn the_stop_flag_ends_the_wait_for_a_header_and_for_a_block() {
     assert!(matches!(reader.header(), Err(Error::Stopped { .. })));
     let mut writer = ring.writer();
     writer.begin(&[1]).unwrap();
+    stop.store(false, Relaxed);
+    assert_eq!(reader.header().unwrap()[0], 1);
     stop_soon();
-    assert_eq!(read(&mut reader), (1, vec![], End::Stopped));
+    assert_eq!(reader.next_block().unwrap(), Next::End(End::Stopped));
+}
+
+/// psrdada's writers can start the data at any byte of a block.
+#[test]
+fn an_observation_that_starts_inside_a_block_is_dated_from_the_next() {
+    const BLOCK: usize = 24;
+    let options = Options { fft_length: 16, accumulate: 1, heap_bytes: Some(16), ..Options::default() };
+    for (start, stated, first) in [(0, 48, Some(48)), (10, 0, Some(14)), (10, 34, Some(48)), (10, 35, None)] {
+        let ring = Ring::of(Shape { block_bytes: BLOCK, ..Shape::default() });
+        let mut writer = ring.writer();
+        writer.begin(format!("NBIT 8\nOBS_OFFSET {stated}\n").as_bytes()).unwrap();
+        Control::open(ring.0).unwrap().start_byte[0].store(start, Relaxed);
+        writer.write(&[0; 3 * BLOCK]).unwrap();
+        writer.finish().unwrap();
+        let mut live = LiveRing::open(ring.0, Stop::default()).unwrap();
+        let Some(first) = first else {
+            assert!(live.start(&options).unwrap_err().to_string().contains("inside a block"));
+            continue;
+        };
+        let (header, config) = live.start(&options).unwrap();
+        assert_eq!(header.integer("OBS_OFFSET").unwrap(), Some(first));
+        let mut spectrometer = Spectrometer::new(config, &Device::Cpu).unwrap();
+        let ending = run_ring(&mut live, &mut spectrometer, &mut [], |_| {}).unwrap();
+        let expected = if start == 0 { (3, 0) } else { (2, 14) };
+        assert_eq!((spectrometer.totals().blocks, ending.leftover_bytes), expected);
+    }
+}
+
+/// psrdada reads a header's whole block, so writers get away with declaring only its text.
+#[test]
+fn a_header_may_be_declared_shorter_than_its_size() {
+    let (ring, text) = (Ring::of(Shape::default()), b"HDR_SIZE 4096\nNBIT 8\n");
+    let (headers, _) = Queue::open_pair(ring.0).unwrap();
+    headers.start().unwrap();
+    // SAFETY: nothing else uses the ring yet.
+    unsafe { headers.memory(0).as_mut()[..text.len()].copy_from_slice(text) };
+    headers.end(text.len(), Mark::Finished).unwrap();
+    let header = LiveRing::open(ring.0, Stop::default()).unwrap().header().unwrap();
+    assert_eq!((header.size(), header.integer("NBIT").unwrap()), (4096, Some(8)));
 }
 
 #[test]
