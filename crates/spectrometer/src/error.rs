@@ -18,6 +18,14 @@ pub enum Error {
     /// A file could not be read, understood or written.
     #[error(transparent)]
     File(#[from] FileError),
+    /// An output could not be finished, but its records are safe.
+    #[error("{cause}; {kept}")]
+    Unfinished {
+        /// What went wrong.
+        cause: FileError,
+        /// Where the records are.
+        kept: String,
+    },
     /// A ring could not be opened, read or written.
     #[error(transparent)]
     Ring(#[from] crate::ring::Error),
@@ -39,7 +47,7 @@ impl Error {
             Self::Settings(_) => true,
             Self::File(error) => error.is_bad_input(),
             Self::Ring(error) => error.is_bad_input(),
-            Self::Device(_) | Self::Stalled | Self::Cancelled(_) => false,
+            Self::Unfinished { .. } | Self::Device(_) | Self::Stalled | Self::Cancelled(_) => false,
         }
     }
 

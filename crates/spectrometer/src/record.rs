@@ -2,6 +2,7 @@
 
 use crate::config::Config;
 use crate::error::{Result, require};
+use crate::vector::vectorised;
 
 /// What went into a record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,13 +57,41 @@ impl Levels {
         Ok(Self { input, output })
     }
 
-    /// The conversion of the powers of a gate that kept `samples` samples.
-    pub fn quantiser(self, config: &Config, samples: u64) -> impl Fn(f32) -> i8 + use<> {
+    /// The power expected of noise in a gate that kept `samples` samples, and the steps in a unit of power.
+    fn scaling(self, config: &Config, samples: u64) -> (f64, f64) {
         let fft_length = config.fft_length;
         let frames = samples as f64 / fft_length as f64;
         let noise =
             self.input.powi(2) * if config.is_complex() { 2 * fft_length } else { fft_length + 2 } as f64;
-        let scale = if samples == 0 { 0.0 } else { self.output / (noise * frames.sqrt()) };
-        move |power| ((f64::from(power) - frames * noise) * scale).round_ties_even() as i8
+        (frames * noise, if samples == 0 { 0.0 } else { self.output / (noise * frames.sqrt()) })
     }
+
+    /// The conversion of the powers of a gate that kept `samples` samples.
+    pub fn quantiser(self, config: &Config, samples: u64) -> impl Fn(f32) -> i8 + use<> {
+        let scaling = self.scaling(config, samples);
+        move |power| steps(power, scaling) as i8
+    }
+
+    /// Converts such a gate's `powers` into `levels`, and counts those that were clamped.
+    pub(crate) fn quantise(self, config: &Config, samples: u64, powers: &[f32], levels: &mut Vec<i8>) -> u64 {
+        let scaling = self.scaling(config, samples);
+        levels.resize(powers.len(), 0);
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut clamped = 0;
+                for (level, &power) in levels.iter_mut().zip(powers) {
+                    let steps = steps(power, scaling);
+                    *level = steps as i8;
+                    clamped += u64::from(f64::from(*level) != steps);
+                }
+                clamped
+            },
+        )
+    }
+}
+
+#[inline(always)]
+fn steps(power: f32, (expected, scale): (f64, f64)) -> f64 {
+    ((f64::from(power) - expected) * scale).round_ties_even()
 }

@@ -65,7 +65,7 @@ impl Options {
             !["nchannels", "naccumulate", "output_bit_depth"].iter().all(|key| header.get(key).is_some()),
             "this is a spectrometer's output (its header has nchannels and naccumulate), not a stream of voltages"
         );
-        ["NPOL", "NDIM", "NCHAN", "BLOCK_BYTES", "HEAP_SIZE", "OBS_OFFSET"]
+        ["NPOL", "NDIM", "NCHAN", "BLOCK_BYTES", "HEAP_SIZE", "HEAP_NBYTES", "OBS_OFFSET"]
             .iter()
             .try_for_each(|key| header.check_spelling(key))?;
         let channels = header.integer("NCHAN")?.unwrap_or(1);

@@ -30,18 +30,18 @@ impl Encoding {
         config.record_len() * self.bits() / 8 + 16 * config.products().len()
     }
 
-    /// Gives the bytes of a DADA record to `write`, piece by piece.
+    /// Gives the bytes of a DADA record to `write`, piece by piece, and counts the values that were clamped.
     pub fn encode(
         &self,
         config: &Config,
         record: &Record<'_>,
         mut write: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<()> {
-        let mut samples = record.counts.samples;
+    ) -> Result<u64> {
+        let (mut samples, mut clamped) = (record.counts.samples, 0);
         if let Some(levels) = self.levels {
-            for (spectrum, samples) in record.spectra.chunks(record.channels).zip(samples.iter().cycle()) {
-                let quantised: Vec<i8> =
-                    spectrum.iter().copied().map(levels.quantiser(config, *samples)).collect();
+            let mut quantised = Vec::new();
+            for (spectrum, &samples) in record.spectra.chunks(record.channels).zip(samples.iter().cycle()) {
+                clamped += levels.quantise(config, samples, spectrum, &mut quantised);
                 write(bytemuck::cast_slice(&quantised))?;
             }
         } else {
@@ -50,7 +50,7 @@ impl Encoding {
         if self.v2019 {
             samples.reverse();
         }
-        write(bytemuck::cast_slice(&[samples; 4][..record.products()]))
+        write(bytemuck::cast_slice(&[samples; 4][..record.products()])).map(|()| clamped)
     }
 }
 
@@ -84,19 +84,25 @@ pub(super) struct DadaFile {
     pub file: RecordFile,
     config: Config,
     encoding: Encoding,
+    clamped: u64,
 }
 
 impl DadaFile {
     pub fn create(path: &Path, description: Description<'_>) -> Result<Self> {
         let Description { config: &config, encoding, .. } = description;
         let file = RecordFile::create(path, description.dada_header(), encoding.record_bytes(&config))?;
-        Ok(Self { file, config, encoding })
+        Ok(Self { file, config, encoding, clamped: 0 })
     }
 }
 
 impl Output for DadaFile {
     fn write(&mut self, record: &Record<'_>) -> Result<()> {
-        self.encoding.encode(&self.config, record, |bytes| self.file.write(bytes))
+        self.clamped += self.encoding.encode(&self.config, record, |bytes| self.file.write(bytes))?;
+        Ok(())
+    }
+
+    fn clamped_values(&self) -> u64 {
+        self.clamped
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -24,13 +24,18 @@ pub trait Output: Send {
     /// Takes the next record.
     fn write(&mut self, record: &Record<'_>) -> Result<()>;
 
+    /// How many of the values so far did not fit 8 bits.
+    fn clamped_values(&self) -> u64 {
+        0
+    }
+
     /// Passes on what it holds back, so that it outlives the process.
     fn flush(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// Ends the stream well, and names the files made: none without a record. Files that are dropped without this keep
-    /// their records as `NAME.partial`.
+    /// Ends the stream well, and names the files made: none without a record. Files that are dropped
+    /// without this keep their records as `NAME.partial`.
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>> {
         Ok(Vec::new())
     }

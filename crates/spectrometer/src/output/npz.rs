@@ -11,7 +11,7 @@ use quadriga_common::npy::NpzWriter;
 use super::dada::DadaFile;
 use super::{Description, Encoding, Output, Summary};
 use crate::config::Config;
-use crate::error::{Result, require};
+use crate::error::{Error, Result, require};
 use crate::input::{Band, Clock};
 use crate::record::{Counts, Record};
 
@@ -97,6 +97,10 @@ impl Output for Archive {
         Ok(self.counts.write_all(bytemuck::bytes_of(&counts)).map_err(FileError::writing(&self.path))?)
     }
 
+    fn clamped_values(&self) -> u64 {
+        self.spectra.clamped_values()
+    }
+
     fn flush(&mut self) -> Result<()> {
         self.spectra.flush()
     }
@@ -106,14 +110,27 @@ impl Output for Archive {
             return Ok(Vec::new());
         }
         self.flush()?;
-        let Self { path, config, encoding, band, clock, start_mjd, records, .. } = *self;
-        let failed = FileError::writing(&path);
-        let partial = self.spectra.file.partial_path();
+        let partial = self.spectra.file.partial_path().to_owned();
+        self.pack(&partial).map_err(|error| {
+            let kept = format!("its {} records are in {}, as a DADA file", self.records, partial.display());
+            Error::Unfinished { cause: error, kept }
+        })?;
+        fs::remove_file(&partial).map_err(FileError::writing(&partial))?;
+        Ok(vec![self.path])
+    }
+}
+
+impl Archive {
+    /// Makes the archive from the records in `partial`.
+    fn pack(&mut self, partial: &Path) -> std::result::Result<(), FileError> {
+        let Self { ref path, config, encoding, band, clock, start_mjd, records, .. } = *self;
+        let failed = FileError::writing(path);
         let spectra = File::open(partial).map_err(failed)?;
-        let counts = self.counts.into_inner().map_err(|error| failed(error.into()))?;
+        self.counts.flush().map_err(failed)?;
+        let counts = self.counts.get_ref();
         let channels = config.channels();
 
-        let mut npz = NpzWriter::create(&path)?;
+        let mut npz = NpzWriter::create(path)?;
         npz.add("format_version", &[], &[FORMAT_VERSION])?;
         let shape = [records, config.products().len(), 2, channels];
         let field =
@@ -123,10 +140,10 @@ impl Output for Archive {
             None => npz.add_streamed::<f32>("spectra", &shape, copy)?,
             Some(_) => npz.add_streamed::<i8>("spectra", &shape, copy)?,
         }
-        npz.add_streamed::<u64>("frames", &[records], |out| copy_field(&counts, out, records, [0, 8, 40]))?;
+        npz.add_streamed::<u64>("frames", &[records], |out| copy_field(counts, out, records, [0, 8, 40]))?;
         for (name, start) in [("counts", 8), ("saturated_heaps", 24)] {
             npz.add_streamed::<u64>(name, &[records, 2], |out| {
-                copy_field(&counts, out, records, [start, 16, 40])
+                copy_field(counts, out, records, [start, 16, 40])
             })?;
         }
         npz.add_streamed::<f64>("frequency_mhz", &[channels], |out| {
@@ -136,13 +153,11 @@ impl Output for Archive {
         npz.add_streamed::<f64>("time_s", &[records], |out| write_numbers(out, records, seconds))?;
         let mjd = |record| Clock::mjd_after(start_mjd, seconds(record));
         npz.add_streamed::<f64>("time_mjd", &[records], |out| write_numbers(out, records, mjd))?;
-        if let Some((summary, kelvin)) = self.summary {
+        if let Some((summary, kelvin)) = &self.summary {
             let temperatures =
-                (0..config.powers()).flat_map(|power| summary.system_temperature(power, kelvin));
+                (0..config.powers()).flat_map(|power| summary.system_temperature(power, *kelvin));
             npz.add("system_temperature_k", &[config.powers(), channels], &Vec::from_iter(temperatures))?;
         }
-        npz.finish()?;
-        fs::remove_file(partial).map_err(failed)?;
-        Ok(vec![path])
+        npz.finish()
     }
 }

@@ -12,6 +12,7 @@ struct RingOutput {
     writer: Writer,
     config: Config,
     encoding: Encoding,
+    clamped: u64,
 }
 
 /// Begins an observation of DADA records in a ring, each of whose blocks must hold whole records.
@@ -26,12 +27,18 @@ pub fn to_ring(mut writer: Writer, description: Description<'_>) -> Result<Box<d
         if config.is_gated() { usual * record as u64 } else { record as u64 }
     );
     writer.begin(&description.dada_header())?;
-    Ok(Box::new(RingOutput { writer, config, encoding }))
+    Ok(Box::new(RingOutput { writer, config, encoding, clamped: 0 }))
 }
 
 impl Output for RingOutput {
     fn write(&mut self, record: &Record<'_>) -> Result<()> {
-        self.encoding.encode(&self.config, record, |bytes| Ok(self.writer.write(bytes)?))
+        self.clamped +=
+            self.encoding.encode(&self.config, record, |bytes| Ok(self.writer.write(bytes)?))?;
+        Ok(())
+    }
+
+    fn clamped_values(&self) -> u64 {
+        self.clamped
     }
 
     fn finish(mut self: Box<Self>) -> Result<Vec<PathBuf>> {

@@ -25,7 +25,8 @@ fn string(text: &str) -> Vec<u8> {
 /// `[-]dd:mm:ss.s` as the number `[-]ddmmss.s`. Any other form gives 0, SIGPROC's unknown position.
 fn sexagesimal(header: &Header, key: &str) -> f64 {
     let text = header.get(key).unwrap_or_default();
-    let fields: Option<Vec<f64>> = text.split(':').map(|field| field.parse().ok()).collect();
+    let number = |field: &str| field.parse().ok().filter(|number: &f64| number.abs() <= 360.0);
+    let fields: Option<Vec<f64>> = text.split(':').map(number).collect();
     match fields.as_deref() {
         Some(fields @ ([first, _] | [first, _, _])) => fields
             .iter()
@@ -50,6 +51,8 @@ pub(super) struct Filterbanks {
     levels: Option<Levels>,
     reversed: bool,
     values: Vec<f32>,
+    quantised: Vec<i8>,
+    clamped: u64,
 }
 
 impl Filterbanks {
@@ -94,7 +97,8 @@ impl Filterbanks {
         };
         let files = paths.iter().map(create).collect::<Result<_>>()?;
         let (config, levels) = (*config, encoding.levels);
-        Ok(Self { files, config, levels, reversed: band.step_mhz > 0.0, values: Vec::new() })
+        let (values, quantised) = Default::default();
+        Ok(Self { files, config, levels, reversed: band.step_mhz > 0.0, values, quantised, clamped: 0 })
     }
 }
 
@@ -107,10 +111,9 @@ impl Output for Filterbanks {
                     self.values.reverse();
                 }
                 if let Some(levels) = self.levels {
-                    let quantise = levels.quantiser(&self.config, samples);
-                    file.write(&Vec::from_iter(
-                        self.values.iter().map(|&power| (quantise(power) as u8).wrapping_add(128)),
-                    ))?;
+                    self.clamped += levels.quantise(&self.config, samples, &self.values, &mut self.quantised);
+                    self.quantised.iter_mut().for_each(|level| *level = level.wrapping_add_unsigned(128));
+                    file.write(bytemuck::cast_slice(&self.quantised))?;
                 } else {
                     let scale = if samples == 0 { 0.0 } else { (samples as f64).recip() };
                     self.values.iter_mut().for_each(|value| *value = (f64::from(*value) * scale) as f32);
@@ -119,6 +122,10 @@ impl Output for Filterbanks {
             }
         }
         Ok(())
+    }
+
+    fn clamped_values(&self) -> u64 {
+        self.clamped
     }
 
     fn flush(&mut self) -> Result<()> {

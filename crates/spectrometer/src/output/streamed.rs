@@ -62,8 +62,12 @@ impl RecordFile {
         written
     }
 
-    /// Cuts off a torn record, and counts the others.
+    /// Cuts off a torn record, and counts the others. An open descriptor may hold more than our
+    /// records, and is left alone.
     fn trim(&self) -> io::Result<u64> {
+        if self.partial_path() == self.file().path() {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
         let file = self.file().file();
         let records = file.metadata()?.len().saturating_sub(self.header_bytes) / self.record_bytes;
         file.set_len(if records == 0 { 0 } else { self.header_bytes + records * self.record_bytes })
@@ -98,7 +102,7 @@ impl Drop for RecordFile {
         // Whatever ended the stream is the failure to report.
         if self.file.is_some() {
             let _ = self.flush();
-            if self.partial_path() != self.file().path() && self.trim().is_ok_and(|records| records == 0) {
+            if self.trim().is_ok_and(|records| records == 0) {
                 let _ = std::fs::remove_file(self.partial_path());
             }
         }

@@ -92,6 +92,10 @@ impl Summary {
         self.rows.resize_with(row + 1, || (vec![0.0; (record.channels - first).div_ceil(width)], 0));
         let (row, samples) = &mut self.rows[row];
         for spectrum in spectra.chunks(record.channels) {
+            if width == 1 {
+                row.iter_mut().zip(&spectrum[first..]).for_each(|(cell, &value)| *cell += f64::from(value));
+                continue;
+            }
             for (cell, values) in row.iter_mut().zip(spectrum[first..].chunks(width)) {
                 *cell += values.iter().map(|&value| f64::from(value)).sum::<f64>() / values.len() as f64;
             }
