@@ -1,7 +1,7 @@
 //! `quadriga spectrometer`.
 
 use std::io::Write;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use quadriga_common::npy::Npz;
 
@@ -94,6 +94,36 @@ fn upstreams_spelling_and_its_older_layout_work() {
 }
 
 #[test]
+fn clamped_values_are_counted_in_every_format() {
+    let sandbox = simulated();
+    let eight = format!("{RUN} in.dada --output-bit-depth 8 --output-level 8");
+    let counts = ["dada", "fil", "npz"].map(|format| {
+        sandbox.json(&format!("{eight} --input-level 16 -o out.{format}"))["clamped_values"].as_u64().unwrap()
+    });
+    let out = sandbox.read("out.dada");
+    let levels = out[HEADER..].chunks(2 * 513 + 16).flat_map(|record| &record[..2 * 513]);
+    assert_eq!(counts, [levels.filter(|level| [127, 128].contains(level)).count() as u64; 3]);
+    assert!(counts[0] >= 6, "the tone is in both gates of each record");
+    let output = sandbox.run(&format!("{eight} --input-level 1 -o out.dada"));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("3078 of 3078 values were clamped"));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("--input_level"));
+}
+
+#[test]
+fn a_name_stays_text_in_every_output() {
+    let sandbox = simulated();
+    let line = "SOURCE =<script>\"a\" & 'b'\x1b\u{e9} # NPOL 2";
+    sandbox.write("in.dada", edited(&sandbox.read("in.dada"), "SOURCE", line));
+    sandbox.run(&format!("{RUN} in.dada -o out.dada --plot plot.svg"));
+    sandbox.run(&format!("{RUN} in.dada -o out.fil"));
+    let text = |name| String::from_utf8_lossy(&sandbox.read(name)).into_owned();
+    assert!(text("out.dada").contains(&format!("\n{line}\n")));
+    assert!(text("out.gate0.fil").contains("source_name\x14\0\0\0=<script>\"a\" & 'b'  \x0c"));
+    let plot = text("plot.svg");
+    assert!(plot.contains("=&lt;script&gt;") && !plot.contains("<script") && !plot.contains('\x1b'));
+}
+
+#[test]
 fn files_in_sequence_and_standard_input_are_one_stream() {
     let sandbox = simulated();
     sandbox.run(&format!("{RUN} in.dada -o whole.dada"));
@@ -130,22 +160,29 @@ fn a_file_that_starts_inside_a_block_is_read_from_the_next() {
 
 #[test]
 #[cfg(unix)]
-fn an_interrupt_ends_the_wait_for_a_silent_pipe_and_keeps_the_records() {
+fn an_interrupt_or_a_kill_at_a_silent_pipe_keeps_the_records_and_the_earlier_file() {
     let sandbox = simulated();
-    let mut child = sandbox
-        .command(&format!("{RUN} - -o out.dada -q --device cpu"))
-        .stdin(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut pipe = child.stdin.take().unwrap();
-    pipe.write_all(&sandbox.read("in.dada")).unwrap();
-    let kept = || std::fs::metadata(sandbox.path("out.dada.partial")).map_or(0, |found| found.len() as usize);
-    while kept() < HEADER + 2 * RECORD {
-        assert!(child.try_wait().unwrap().is_none());
-        std::thread::sleep(std::time::Duration::from_millis(5));
+    for (signal, name, status) in
+        [("INT", "a.dada", Some(1)), ("KILL", "b.dada", None), ("KILL", "c.npz", None)]
+    {
+        sandbox.write(name, "earlier");
+        let mut child = sandbox
+            .command(&format!("{RUN} - -o {name} -q --device cpu"))
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut pipe = child.stdin.take().unwrap();
+        pipe.write_all(&sandbox.read("in.dada")).unwrap();
+        let partial = sandbox.path(&format!("{name}.partial"));
+        let kept = || std::fs::metadata(&partial).map_or(0, |found| found.len() as usize);
+        while kept() < HEADER + 2 * RECORD {
+            assert!(child.try_wait().unwrap().is_none());
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap();
+        assert_eq!((child.wait().unwrap().code(), kept()), (status, HEADER + 2 * RECORD));
+        assert_eq!(sandbox.read(name), b"earlier");
     }
-    std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
-    assert_eq!((child.wait().unwrap().code(), kept()), (Some(1), HEADER + 2 * RECORD));
 }
 
 #[test]
@@ -241,24 +278,57 @@ fn bad_input_names_the_file_and_the_cause() {
     sandbox.refuses("spectrometer simulate -o out.dada --lost nan", &["lost"]);
 }
 
-/// A limit on the size of files fails a write part-way, as a full disk does.
+/// Runs `arguments` where files end at `sectors` times 512 bytes, as they do on a full disk. Gives the message.
+#[cfg(unix)]
+fn run_out_of_room(sandbox: &Sandbox, sectors: u32, arguments: &str) -> String {
+    let program = sandbox.command("").get_program().to_owned();
+    let script = format!("trap '' XFSZ; ulimit -f {sectors}; exec \"$0\" {RUN} in.dada {arguments}");
+    let output =
+        Command::new("sh").args(["-c", &script]).arg(program).current_dir(sandbox.path("")).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    String::from_utf8(output.stderr).unwrap()
+}
+
 #[test]
 #[cfg(unix)]
-fn a_full_disk_leaves_whole_records() {
+fn a_full_disk_leaves_whole_records_and_the_earlier_file() {
     let sandbox = simulated();
     sandbox.run(&format!("{RUN} in.dada -o whole.dada"));
-    let program = sandbox.command("").get_program().to_owned();
-    let script = format!("trap '' XFSZ; ulimit -f 28; exec \"$0\" {RUN} in.dada -o out.dada");
-    let output = std::process::Command::new("sh")
-        .args(["-c", &script])
-        .arg(program)
-        .current_dir(sandbox.path(""))
-        .output()
-        .unwrap();
-    assert_eq!(output.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("2 finished records are in out.dada.partial"));
-    assert_eq!(sandbox.files(), ["in.dada", "out.dada.partial", "whole.dada"]);
-    assert_eq!(sandbox.read("out.dada.partial"), sandbox.read("whole.dada")[..HEADER + 2 * RECORD]);
+    let whole = sandbox.read("whole.dada");
+    // An archive is larger than its records, so in the last case only that does not fit.
+    for (name, sectors, records) in [("out.dada", 28, 2), ("early.npz", 28, 2), ("late.npz", 33, 3)] {
+        sandbox.write(name, "earlier");
+        let message = run_out_of_room(&sandbox, sectors, &format!("-o {name}"));
+        assert!(message.contains(&format!("records are in {name}.partial")), "{message}");
+        assert_eq!(sandbox.read(&format!("{name}.partial")), whole[..HEADER + records * RECORD]);
+        assert_eq!(sandbox.read(name), b"earlier");
+    }
+    assert!(
+        run_out_of_room(&sandbox, 10, "-o out.fil")
+            .contains("2 finished records are in out.gate0.fil.partial")
+    );
+    assert_eq!(sandbox.read("out.gate0.fil.partial").len(), sandbox.read("out.gate1.fil.partial").len());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_failed_write_takes_nothing_from_a_file_that_was_open_already() {
+    let sandbox = simulated();
+    sandbox.write("log", [7; 6000]);
+    run_out_of_room(&sandbox, 12, "-o /dev/fd/3 3>>log");
+    assert!(sandbox.read("log").starts_with(&[7; 6000]));
+}
+
+#[test]
+#[cfg(unix)]
+fn a_closed_pipe_is_an_error_that_names_it() {
+    let sandbox = simulated();
+    assert!(Command::new("mkfifo").arg(sandbox.path("pipe")).status().unwrap().success());
+    let path = sandbox.path("pipe");
+    let reader = std::thread::spawn(|| drop(std::fs::File::open(path).unwrap()));
+    // More than a pipe holds.
+    sandbox.fails("spectrometer run in.dada -n 1024 -a 1 -o pipe", 1, &["pipe", "cannot write"]);
+    reader.join().unwrap();
 }
 
 #[test]

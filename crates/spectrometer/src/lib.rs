@@ -29,6 +29,7 @@ mod cuda;
 mod error;
 pub mod input;
 pub mod output;
+mod placement;
 mod plan;
 mod record;
 pub mod ring;
@@ -39,6 +40,7 @@ mod vector;
 
 pub use config::{Config, Detection, Fill, Heaps, Layout, MAX_BLOCK_BYTES, MAX_FFT_LENGTH};
 pub use error::{Error, Result};
+pub use placement::{Placement, WhyCpu};
 pub use plan::Totals;
 pub use record::{Counts, Levels, Record};
 pub use run::{Ending, Pace, run_recording, run_ring};

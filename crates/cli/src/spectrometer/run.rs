@@ -9,7 +9,7 @@ use quadriga_device::{Device, DeviceChoice};
 use quadriga_spectrometer::input::{Clock, Header, LiveRing, Recording};
 use quadriga_spectrometer::output::{self, Description, Output, Summary};
 use quadriga_spectrometer::ring::{End, Key, Stop, Writer};
-use quadriga_spectrometer::{Config, Ending, Pace, Spectrometer, Totals, run_recording, run_ring};
+use quadriga_spectrometer::{Config, Ending, Pace, Placement, Spectrometer, Totals, run_recording, run_ring};
 use serde_json::json;
 
 use super::figure::figure;
@@ -73,8 +73,8 @@ impl<'a> Job<'a> {
             ));
         }
         let destination = self.destination()?;
-        let samples = recording.data_bytes().map(|bytes| bytes as f64 * 8.0 / f64::from(config.bits));
-        self.process(&header, config, &self.device(samples)?, destination, |spectrometer, outputs| {
+        let placement = self.place(recording.core_seconds(&config)?)?;
+        self.process(&header, config, placement, destination, |spectrometer, outputs| {
             Ok(self
                 .session
                 .with_progress(|progress| run_recording(&mut recording, spectrometer, outputs, progress))?)
@@ -87,16 +87,15 @@ impl<'a> Job<'a> {
         ring.check(&self.flags.options())?;
         self.flags.encoding()?;
         let destination = self.destination()?;
-        let device = self.device(None)?;
-        if let Some(reason) = ring.register(&device) {
+        let placement = self.place(f64::INFINITY)?;
+        if let Some(reason) = ring.register(&placement.device) {
             self.session.note(format_args!(
                 "the ring cannot be page-locked, so its blocks go through a copy: {reason}"
             ));
         }
         self.note(format_args!("waiting for an observation in ring {key}"));
-        let header = ring.header()?;
-        let config = ring.resolve(&self.flags.options(), &header)?;
-        self.process(&header, config, &device, destination, |spectrometer, outputs| {
+        let (header, config) = ring.start(&self.flags.options())?;
+        self.process(&header, config, placement, destination, |spectrometer, outputs| {
             self.session.with_progress(|progress| {
                 let mut logged: Option<Instant> = None;
                 Ok(run_ring(&mut ring, spectrometer, outputs, |Pace { totals, busy, blocks_waiting }| {
@@ -118,16 +117,20 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// `samples` is the length of the stream, if it is known.
-    fn device(&self, samples: Option<f64>) -> Result<Device> {
-        let length = self.flags.options().fft_length;
-        if !Spectrometer::gpu_handles(length) && self.session.choice() == DeviceChoice::Auto {
-            return Ok(self
-                .session
-                .cpu_because(format_args!("fft_length {length} is not a power of two from 16 to 2^26")));
-        }
-        let seconds_per_sample = 1.3e-9 * ((length as f64).log2() / 11.0).powi(3).max(1.0);
-        self.session.device_for(samples.map_or(f64::INFINITY, |samples| samples * seconds_per_sample))
+    fn place(&self, core_seconds: f64) -> Result<Placement> {
+        Ok(Placement::open(self.session.choice(), self.flags.options().fft_length, core_seconds)?)
+    }
+
+    /// Settles the device, and says what `auto` chose.
+    fn device(&self, placement: Placement, config: &Config) -> Result<Device> {
+        Ok(match placement.fit(config)? {
+            Placement { why_cpu: Some(reason), .. } => self.session.cpu_because(reason),
+            Placement { choice: DeviceChoice::Auto, device: Device::Gpu(gpu), .. } => {
+                self.session.note(format_args!("running on {gpu:?}"));
+                Device::Gpu(gpu)
+            }
+            Placement { device, .. } => device,
+        })
     }
 
     /// Checks where the records go, and makes nothing yet.
@@ -163,7 +166,7 @@ impl<'a> Job<'a> {
         &self,
         header: &Header,
         config: Config,
-        device: &Device,
+        placement: Placement,
         destination: Destination<'_>,
         pump: impl FnOnce(&mut Spectrometer, &mut [&mut dyn Output]) -> Result<Ending>,
     ) -> Result<()> {
@@ -183,7 +186,7 @@ impl<'a> Job<'a> {
         {
             self.session.note("only --plot and .npz output have the system temperature, so --diode-temperature does nothing here");
         }
-        let mut spectrometer = Spectrometer::new(config, device)?;
+        let mut spectrometer = Spectrometer::new(config, &self.device(placement, &config)?)?;
         let mut summary = flags.plot.as_ref().map(|_| Summary::new(&config));
         let mut output = match destination {
             Destination::File(path) => Some(output::create(path, description)?),
@@ -195,11 +198,12 @@ impl<'a> Job<'a> {
         outputs.extend(output.as_deref_mut().map(|output| output as &mut dyn Output));
         outputs.extend(summary.as_mut().map(|summary| summary as &mut dyn Output));
         let ending = pump(&mut spectrometer, &mut outputs)?;
+        let clamped = output.as_ref().map_or(0, |output| output.clamped_values());
         let files = output.map(Output::finish).transpose()?.unwrap_or_default();
         if let (Some(plot), Some(summary)) = (&flags.plot, &summary) {
             figure(summary, header, flags.diode_temperature).save(plot)?;
         }
-        self.report(header, &spectrometer, ending, &files)?;
+        self.report(header, &spectrometer, ending, &files, clamped)?;
         if ending.end == End::WriterDied {
             let (name, records) = (header.name().display(), spectrometer.totals().records);
             return Err(Failure::running(format!(
@@ -215,13 +219,14 @@ impl<'a> Job<'a> {
         spectrometer: &Spectrometer,
         ending: Ending,
         files: &[PathBuf],
+        clamped: u64,
     ) -> Result<()> {
         let (config, totals, seconds) =
             (spectrometer.config(), spectrometer.totals(), ending.busy.as_secs_f64());
         if ending.leftover_bytes > 0 {
             let piece = if config.is_gated() { "block" } else { "frame" };
             self.session.note(format_args!(
-                "{} bytes were left over: the data end inside a {piece}",
+                "{} bytes were left over, outside any whole {piece}",
                 ending.leftover_bytes
             ));
         }
@@ -248,6 +253,16 @@ impl<'a> Job<'a> {
                 totals.heaps, totals.lost_heaps, totals.saturated_heaps
             );
         }
+        if clamped > 0 {
+            let values = totals.records * config.record_len() as u64;
+            text += &format!("\n{clamped} of {values} values were clamped to 8 bits");
+            if clamped > values / 10 {
+                self.session.note(
+                    "many values were clamped: --input_level must be the standard deviation of the samples, \
+                     and --output_level well below 128",
+                );
+            }
+        }
         let json = json!({
             "device": spectrometer.device().to_string(),
             "gated": config.is_gated(),
@@ -260,6 +275,7 @@ impl<'a> Job<'a> {
             "heaps": totals.heaps,
             "lost_heaps": totals.lost_heaps,
             "saturated_heaps": totals.saturated_heaps,
+            "clamped_values": clamped,
             "leftover_bytes": ending.leftover_bytes,
             "end": match ending.end {
                 End::Finished => "end of data",

@@ -10,17 +10,13 @@ use quadriga_spectrometer_kernels::transform::{ARRIVAL_STRIDE, ColumnPass, Excha
 use quadriga_spectrometer_kernels::{Complex, Fold, Reduce, SumHeaps, UpdateFills};
 use simt::{Kernel, Ptr, PtrMut};
 
+use super::memory::{room, slot_len, transform_len};
 use super::schedule::{Schedule, Step, Terms};
 use super::shape::{Finisher, Shape};
 use super::{PTX, reserve, reserve_pinned};
 use crate::config::{Config, Fill};
 use crate::error::{Error, Result};
 use crate::plan::Batch;
-
-/// Bytes of partial spectra that a batch may need, unless one record needs more.
-const PARTIAL_BYTES: usize = 128 << 20;
-/// Bytes for transforms under way in device memory, unless one needs more.
-const IN_MEMORY_BYTES: u64 = 1 << 30;
 
 type Loaded<K> = Function<<K as Kernel>::Args>;
 
@@ -92,15 +88,6 @@ impl Kernels {
             stream,
             shape,
         })
-    }
-
-    fn slot_len(&self) -> usize {
-        self.config.planes() << self.shape.plane_levels()
-    }
-
-    /// The most segments that a batch may have.
-    pub fn batch_segments(&self) -> usize {
-        (PARTIAL_BYTES / (size_of::<f32>() * self.slot_len() * 2 * self.config.powers())).max(1)
     }
 
     /// Whether all launches that have ended ran to their end.
@@ -184,14 +171,12 @@ impl Kernels {
         let config = self.config;
         let records = records.slice_mut(..batch.finished().count() * config.record_len()).ptr_mut();
         let (input, irregular_if) = self.input(block, advance);
-        let transform_len = config.fft_length << u32::from(config.is_stokes());
-        let budget = IN_MEMORY_BYTES.min(self.stream.gpu().limits().memory_bytes / 8);
-        let room = (budget / (transform_len * size_of::<Complex>()) as u64).max(1) as u32;
+        let room = room(&config, self.stream.gpu().limits());
         self.schedule.make(batch, Terms { config: &config, shape: &self.shape, advance, irregular_if, room });
 
-        let partials = self.schedule.slots as usize * self.slot_len();
+        let partials = self.schedule.slots as usize * slot_len(&config);
         reserve(&mut self.partials, partials)?;
-        reserve(&mut self.in_memory, self.schedule.in_memory as usize * transform_len)?;
+        reserve(&mut self.in_memory, self.schedule.in_memory as usize * transform_len(&config))?;
         if batch.segments.iter().any(|segment| segment.finished.is_none()) {
             reserve(&mut self.carry, config.record_len())?;
         }
@@ -220,7 +205,7 @@ impl Kernels {
         tables: &Tables,
         records: PtrMut<f32>,
     ) -> Result<()> {
-        let slot_len = self.slot_len() as u32;
+        let slot_len = slot_len(&self.config) as u32;
         let Self { stream, shape, config, .. } = self;
         let (partials, points) = (self.partials.ptr_mut(), self.in_memory.ptr_mut());
         let work = |runs, first_runs| Work {

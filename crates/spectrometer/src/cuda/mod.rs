@@ -2,6 +2,7 @@
 //! buffers at each hand-over.
 
 mod kernels;
+mod memory;
 mod schedule;
 mod shape;
 mod upload;
@@ -14,6 +15,8 @@ use quadriga_spectrometer_kernels::Classify;
 use simt::Kernel;
 
 use self::kernels::{Block, Kernels, Tables};
+use self::memory::batch_segments;
+pub(crate) use self::memory::device_bytes;
 use self::upload::Uploader;
 use crate::config::Config;
 use crate::error::Result;
@@ -203,7 +206,7 @@ impl Cuda {
     ) -> Result<()> {
         let kept = planner.begin(&self.states, self.config.samples_in(bytes));
         self.kernels.begin(block, kept)?;
-        while planner.next(&self.states, self.kernels.batch_segments(), &mut self.batch) {
+        while planner.next(&self.states, batch_segments(&self.config), &mut self.batch) {
             queue(self, planner.advance())?;
         }
         self.kernels.end(block, kept)?;

@@ -3,13 +3,15 @@
 use std::io::{self, Cursor, Read};
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::ring::Stop;
 
 const PIECE_BYTES: usize = 1 << 16;
 const PIECES_AHEAD: usize = 256;
 const POLL: Duration = Duration::from_millis(50);
+/// The most that is read to find out whether a pipe is short.
+const PEEK_BYTES: usize = 64 << 20;
 
 pub(super) struct Pipe {
     piece: Cursor<Vec<u8>>,
@@ -36,6 +38,23 @@ impl Pipe {
             }
         });
         Self { piece: Cursor::new(start), pieces }
+    }
+
+    /// The bytes that are left, if the pipe ends within a moment.
+    pub fn short_length(&mut self) -> io::Result<Option<u64>> {
+        let deadline = Instant::now() + POLL;
+        while self.piece.get_ref().len() < PEEK_BYTES
+            && let Some(patience) = deadline.checked_duration_since(Instant::now())
+        {
+            match self.pieces.recv_timeout(patience) {
+                Ok(piece) => self.piece.get_mut().extend(piece?),
+                Err(RecvTimeoutError::Timeout) => break,
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Ok(Some(self.piece.get_ref().len() as u64 - self.piece.position()));
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// Once `stop` is set, a silent pipe counts as ended.

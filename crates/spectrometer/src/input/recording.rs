@@ -182,6 +182,17 @@ impl Recording {
     pub fn data_bytes(&self) -> Option<u64> {
         self.bytes
     }
+
+    /// [`Config::core_seconds`] for all of it. A pipe is given a moment to end, and otherwise counts as endless.
+    pub fn core_seconds(&mut self, config: &Config) -> Result<f64> {
+        let bytes = match self.parts.make_contiguous() {
+            [Part { name, data: Data::Pipe(pipe) }] => {
+                pipe.short_length().map_err(|cause| Error::read(name, cause))?
+            }
+            _ => self.bytes,
+        };
+        Ok(bytes.map_or(f64::INFINITY, |bytes| config.core_seconds(bytes)))
+    }
 }
 
 impl Part {

@@ -1,5 +1,6 @@
 //! The spectrometer against reference cases and an oracle, on every device.
 
+mod cards;
 mod faults;
 mod headers;
 mod oracle;

@@ -1,15 +1,12 @@
-//! Every device against the oracle, over random layouts and over every way to share a transform.
+//! Every device against the oracle, over random layouts, and the CPU at long lengths.
 
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{RngSeed, TestRunner};
-use quadriga_device::{Device, Gpu, Limits, test_on_devices, test_on_gpus};
+use quadriga_device::{Device, test_on_devices};
 use quadriga_spectrometer::{Config, Detection, Fill, Heaps, Layout};
-use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
-use rayon::prelude::*;
 
-use crate::support::{LOST, assert_close, checked, config, gated, noise, randomise, run};
+use crate::support::{checked, config, noise, switching};
 
 fn for_all<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
     let settings = ProptestConfig {
@@ -62,21 +59,6 @@ prop_compose! {
     }
 }
 
-/// Stretches of about `stretch` samples, each of one gate or lost, with junk in the other bits.
-fn switching(config: &Config, blocks: usize, stretch: usize, seed: u64) -> Vec<u8> {
-    let Layout::Gated(heaps) = config.layout else { unreachable!() };
-    let change = (heaps.heap_bytes as f64 / stretch as f64).min(1.0);
-    let mut rng = SmallRng::seed_from_u64(seed);
-    let mut state = 0;
-    gated(config, blocks, seed, |_| {
-        if rng.random_bool(change) {
-            state = rng.random_range(0..7);
-        }
-        let junk = rng.random::<u64>() >> 1 & !(1 << heaps.selected_bit);
-        if state == 6 { LOST } else { junk | (state % 2) << heaps.selected_bit }
-    })
-}
-
 fn gated_streams_match_the_oracle(device: &Device) {
     let streams =
         (gated_configs(lengths(device)), 1..4usize, select(&[1, 300, 3000, 20_000][..]), any::<u64>());
@@ -97,134 +79,6 @@ fn plain_streams_match_the_oracle(device: &Device) {
 
 test_on_devices!(gated_streams_match_the_oracle, plain_streams_match_the_oracle);
 
-const VARIANTS: [(u32, usize, Detection); 3] =
-    [(8, 1, Detection::Power), (12, 2, Detection::Stokes), (10, 2, Detection::Power)];
-
-/// Two blocks of three frames, and a record that spans them.
-fn long_case(levels: u32, variant: u32) -> (Config, Vec<u8>) {
-    let (bits, polarisations, detection) = VARIANTS[variant as usize % 3];
-    let config = Config { accumulate: 5, detection, ..config(bits, polarisations, 1024, 1 << levels, 3) };
-    (config, switching(&config, 2, 2 << levels, levels.into()))
-}
-
-/// The CPU path, which the oracle checks at these lengths too, is the quicker reference.
-fn assert_as_cpu(gpu: &Gpu, config: &Config, bytes: &[u8]) {
-    assert_close(config, &run(config, &Device::Gpu(gpu.clone()), bytes), &run(config, &Device::Cpu, bytes));
-}
-
-/// Less shared memory makes tiles smaller, so that short frames take the ways of long ones.
-fn lesser_cards_share_long_transforms(gpu: &Gpu) {
-    let card = |multiprocessors, kilobytes: u32| {
-        let (shared_per_block, shared_per_multiprocessor) = (kilobytes << 10, kilobytes << 10);
-        gpu.with_limits(Limits {
-            multiprocessors,
-            shared_per_block,
-            shared_per_multiprocessor,
-            ..*gpu.limits()
-        })
-    };
-    for (card, levels) in
-        [(card(3, 19), &[11, 12, 14, 17][..]), (card(3, 39), &[12, 13, 16]), (card(2, 96), &[14, 15, 16])]
-    {
-        for &levels in levels {
-            for variant in 0..if levels > 15 { 1 } else { 3 } {
-                let (config, bytes) = long_case(levels, variant);
-                assert_as_cpu(&card, &config, &bytes);
-            }
-        }
-        let complex = Config {
-            polarisations: 2,
-            detection: Detection::Stokes,
-            ..Config::new(Layout::Complex, 1 << 14, 2)
-        };
-        assert_as_cpu(&card, &complex, &noise(3 << 16, 1));
-    }
-}
-
-/// Only on an emulator of its own: other tests' buffers would count against so low a limit.
-#[test]
-fn memory_may_hold_fewer_transforms_than_a_record_has() {
-    let limits = Limits {
-        shared_per_block: 20 << 10,
-        shared_per_multiprocessor: 20 << 10,
-        memory_bytes: 3 << 20,
-        ..Limits::EMULATED
-    };
-    let config = config(8, 1, 1024, 1 << 14, 24);
-    assert_as_cpu(&Gpu::emulated_with(limits, 3), &config, &switching(&config, 1, 1 << 16, 2));
-}
-
-test_on_gpus!(lesser_cards_share_long_transforms);
-
-#[test]
-fn large_groups_share_a_transform() {
-    let limits = Limits { multiprocessors: 8, shared_per_multiprocessor: 228 << 10, ..Limits::EMULATED };
-    for (seed, shared_per_block, levels) in [(1, 19 << 10, 15), (2, 96 << 10, 17)] {
-        let (config, bytes) = long_case(levels, 0);
-        assert_as_cpu(&Gpu::emulated_with(Limits { shared_per_block, ..limits }, seed), &config, &bytes);
-    }
-}
-
-/// Each case is the logarithm of the length, the variant, and whether the card is held to a T4's limits.
-fn assert_long_as_cpu(blocks: usize, cases: &[(u32, u32, bool)]) {
-    let gpu = Gpu::open(0).expect("a GPU");
-    // The cases share the card's memory, so that is not lowered.
-    let t4 = Limits { memory_bytes: u64::MAX, ..Limits::T4 };
-    cases.par_iter().for_each(|&(levels, variant, as_t4)| {
-        let (config, mut bytes) = long_case(levels, variant);
-        bytes.truncate(blocks * config.block_bytes());
-        // In frames this long an offset is a line so strong that any single-precision FFT misses 1e-5.
-        if let (Layout::Gated(heaps), 23..) = (config.layout, levels) {
-            randomise(&mut bytes[..heaps.side_channel_offset()], levels.into());
-        }
-        assert_as_cpu(&if as_t4 { gpu.with_limits(t4) } else { gpu.clone() }, &config, &bytes);
-    });
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn cuda_shares_long_transforms_among_many_blocks() {
-    assert_long_as_cpu(
-        2,
-        &[(16, 2, false), (18, 0, false), (19, 1, false), (20, 0, false), (20, 0, true), (22, 0, false)],
-    );
-}
-
-#[test]
-#[ignore = "needs a GPU and 20 GB of host memory"]
-fn cuda_handles_the_longest_frames() {
-    assert_long_as_cpu(
-        1,
-        &[(23, 2, false), (24, 0, false), (24, 1, false), (25, 0, true), (26, 0, false), (26, 1, false)],
-    );
-}
-
-/// For compute-sanitizer: every kernel once, on little data.
-#[test]
-#[ignore = "needs a GPU"]
-fn cuda_small_cases_reach_every_kernel() {
-    let gpu = Gpu::open(0).expect("a GPU");
-    let card = |multiprocessors, shared_per_block| {
-        gpu.with_limits(Limits { multiprocessors, shared_per_block, ..*gpu.limits() })
-    };
-    let (large, one, narrow) = (card(8, u32::MAX), card(1, u32::MAX), card(1, 19 << 10));
-    let short = [(4, 2), (10, 0), (11, 2), (12, 0), (13, 0), (12, 1), (14, 1), (17, 0)];
-    for (card, (levels, variant)) in
-        short.map(|case| (&large, case)).into_iter().chain([(&one, (15, 0)), (&narrow, (12, 0))])
-    {
-        let (bits, polarisations, detection) = VARIANTS[variant];
-        let (fill, frames) =
-            (if levels == 12 { Fill::Block } else { Fill::Lagged }, (16_384 >> levels).max(2));
-        let config = Config {
-            accumulate: frames as u64 + 1,
-            fill,
-            detection,
-            ..config(bits, polarisations, 512, 1 << levels, frames)
-        };
-        assert_as_cpu(card, &config, &switching(&config, 1 + usize::from(levels < 14), 2 << levels, 1));
-    }
-}
-
 #[test]
 fn long_transforms_on_the_cpu_match_the_oracle() {
     let stokes = Config { detection: Detection::Stokes, ..config(12, 2, 1000, 270_000, 1) };
@@ -232,4 +86,28 @@ fn long_transforms_on_the_cpu_match_the_oracle() {
     let power = config(8, 1, 4096, 1 << 19, 2);
     checked(&power, &Device::Cpu, &switching(&power, 1, 1 << 19, 2));
     checked(&Config::new(Layout::Complex, 270_000, 1), &Device::Cpu, &noise(540_000, 3));
+}
+
+/// Lengths with few factors of two have few rows, or one. Records span blocks and are shared among tasks.
+#[test]
+fn long_transforms_on_the_cpu_take_any_even_length() {
+    for (length, frames) in [(2 * 19_683, 9), (4 * 15_625, 1), (3 << 14, 1)] {
+        let config = Config { accumulate: frames as u64 + 1, ..config(8, 1, length / 2, length, frames) };
+        checked(&config, &Device::Cpu, &switching(&config, 2, 20 * length, 4));
+    }
+}
+
+/// The offset stands as high above the noise of a channel as a usual one does in a frame of 2^30.
+#[test]
+fn an_offset_costs_the_cpus_long_transforms_no_precision() {
+    let lift = |bytes: &mut [u8]| bytes.iter_mut().for_each(|byte| *byte = 100 + *byte % 8);
+    let stokes = Config { fill: Fill::Block, detection: Detection::Stokes, ..config(8, 2, 4096, 1 << 16, 3) };
+    let mut bytes = switching(&stokes, 1, 1 << 16, 5);
+    lift(&mut bytes[..6 << 16]);
+    checked(&stokes, &Device::Cpu, &bytes);
+    for layout in [Layout::Real, Layout::Complex] {
+        let mut bytes = noise(2 * 100_000, 6);
+        lift(&mut bytes);
+        checked(&Config::new(layout, 100_000, 2), &Device::Cpu, &bytes);
+    }
 }

@@ -59,6 +59,21 @@ pub fn gated(config: &Config, blocks: usize, seed: u64, mut word: impl FnMut(usi
     bytes
 }
 
+/// Stretches of about `stretch` samples, each of one gate or lost, with junk in the other bits.
+pub fn switching(config: &Config, blocks: usize, stretch: usize, seed: u64) -> Vec<u8> {
+    let Layout::Gated(heaps) = config.layout else { unreachable!() };
+    let change = (heaps.heap_bytes as f64 / stretch as f64).min(1.0);
+    let mut rng = SmallRng::seed_from_u64(seed);
+    let mut state = 0;
+    gated(config, blocks, seed, |_| {
+        if rng.random_bool(change) {
+            state = rng.random_range(0..7);
+        }
+        let junk = rng.random::<u64>() >> 1 & !(1 << heaps.selected_bit);
+        if state == 6 { LOST } else { junk | (state % 2) << heaps.selected_bit }
+    })
+}
+
 /// Blocks of `frames` frames, in heaps of `heap_samples`.
 pub fn config(
     bits: u32,
@@ -75,6 +90,16 @@ pub fn config(
 /// Counts must be exact, and each value within 1e-5 of its gate's power plus the median power.
 #[track_caller]
 pub fn assert_close<T: Copy + Into<f64> + Sync>(config: &Config, got: &Records<f32>, want: &Records<T>) {
+    assert_within(1e-5, config, got, want)
+}
+
+#[track_caller]
+pub fn assert_within<T: Copy + Into<f64> + Sync>(
+    share: f64,
+    config: &Config,
+    got: &Records<f32>,
+    want: &Records<T>,
+) {
     assert_eq!(got.len(), want.len(), "records of {config:?}");
     let channels = config.channels();
     for ((counts, got), (want_counts, want)) in got.iter().zip(want) {
@@ -91,7 +116,7 @@ pub fn assert_close<T: Copy + Into<f64> + Sync>(config: &Config, got: &Records<f
                 let (got, want): (f64, f64) = (got[at].into(), want[at].into());
                 // The floor is the oracle's own rounding, where a frame holds nothing but fill.
                 assert!(
-                    (got - want).abs() <= 1e-5 * (power.into() + median) + 1e-12,
+                    (got - want).abs() <= share * (power.into() + median) + 1e-12,
                     "record {}, product {product}, gate {}, channel {}: {got}, not {want}, with {config:?}",
                     counts.index,
                     i / channels,
