@@ -12,7 +12,7 @@ use simt::{Ptr, PtrMut};
 
 use crate::cpu::{self, Line};
 use crate::cuda::PTX;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, zeros};
 use crate::tensor::{Place, Tensor, TensorMut};
 
 pub(crate) enum Backend {
@@ -76,6 +76,16 @@ impl<T: Pod> Array<T> {
         Ok(self.start)
     }
 
+    /// Copies `source`, from wherever it lies, to element `start` of an array on a GPU.
+    pub fn copy_to(&mut self, stream: &Stream, start: usize, source: &Tensor<T>) -> Result<()> {
+        let Place::Device(buffer) = &mut self.storage else { return Ok(()) };
+        let target = buffer.slice_mut(start..start + source.len());
+        Ok(match source.data {
+            Place::Host(values) => stream.write(target, values),
+            Place::Device(values) => stream.copy(target, values),
+        }?)
+    }
+
     /// The first `len` elements, once the work queued so far has finished.
     pub fn read(&self, backend: &Backend, len: usize) -> Result<Vec<T>> {
         self.read_range(backend, 0..len)
@@ -83,7 +93,7 @@ impl<T: Pod> Array<T> {
 
     pub fn read_range(&self, backend: &Backend, range: Range<usize>) -> Result<Vec<T>> {
         assert!(range.end <= self.capacity);
-        let mut values = vec![T::zeroed(); range.len()];
+        let mut values = zeros(range.len())?;
         match (&self.storage, backend) {
             (Place::Device(buffer), Backend::Gpu(stream)) => stream.read(buffer.slice(range), &mut values)?,
             // SAFETY: the array is on the host, or empty, and has that many.
@@ -101,7 +111,7 @@ impl<T: Pod> Array<T> {
     }
 }
 
-fn host_pointer<T: Pod>(start: *const T) -> PtrMut<T> {
+pub(crate) fn host_pointer<T: Pod>(start: *const T) -> PtrMut<T> {
     PtrMut::from_address(start.expose_provenance() as u64)
 }
 
@@ -200,6 +210,20 @@ impl Backend {
         Ok(())
     }
 
+    /// As [`Self::map`], for a map that the CPU runs faster through `on_cpu`.
+    ///
+    /// # Safety
+    /// As for [`Self::map`].
+    pub unsafe fn map_or<M: MapKernel>(&self, map: M, len: usize, on_cpu: unsafe fn(M, usize)) -> Result<()> {
+        match self {
+            // SAFETY: the caller's promise.
+            Self::Cpu => unsafe { on_cpu(map, len) },
+            // SAFETY: likewise.
+            Self::Gpu(_) => unsafe { self.map(map, len, 1) }?,
+        }
+        Ok(())
+    }
+
     /// # Safety
     /// There are `len` words at `words` on this device.
     pub unsafe fn fill(&self, words: PtrMut<u32>, len: usize, value: u32) -> Result<()> {
@@ -256,16 +280,19 @@ impl Backend {
         (elements / per_image.max(1)).max(1)
     }
 
-    /// How many images of `populations`, each updated `updates` times, one launch may take: few enough
-    /// for a desktop's watchdog, unless that would leave multiprocessors idle.
-    pub fn images_in_a_launch(&self, populations: usize, updates: usize) -> usize {
-        let most = match self {
+    /// The most bytes of a caller's host tensors that are copied to the device at a time.
+    pub fn bytes_at_once(&self) -> usize {
+        match self {
             Self::Cpu => usize::MAX,
-            Self::Gpu(stream) => {
-                stream.gpu().limits().multiprocessors as usize * ((1 << 32) / updates.max(1)).max(64)
-            }
-        };
-        (most.min(1 << 30) / populations).max(1)
+            Self::Gpu(stream) => (stream.gpu().limits().memory_bytes / 8) as usize,
+        }
+    }
+
+    /// Whether a data set of this many bytes leaves the device enough room to work in.
+    pub fn has_room_for(&self, bytes: usize) -> Result<bool> {
+        let Self::Gpu(stream) = self else { return Ok(true) };
+        let (gpu, bytes) = (stream.gpu(), bytes as u64);
+        Ok(bytes <= gpu.limits().memory_bytes / 256 || bytes <= gpu.free_memory()? / 2)
     }
 
     pub fn synchronize(&self) -> Result<()> {

@@ -67,7 +67,7 @@ fn check_size<T: Pod>(values: &[T], shape: &[usize]) -> Result<()> {
 }
 
 /// The greatest of some values, which must be finite and not negative.
-pub(crate) fn greatest_value(values: &[f32], shape: &[usize]) -> Result<f32> {
+pub(crate) fn greatest_value(name: &'static str, values: &[f32], shape: &[usize]) -> Result<f32> {
     // Among values that are neither negative nor NaN, the bits have the order of the values.
     let of_part = |part: &[f32]| part.iter().fold(0, |most: u32, value| most.max((value + 0.0).to_bits()));
     let greatest = values.par_chunks(STRETCH).map(of_part).max().map_or(0.0, f32::from_bits);
@@ -75,7 +75,7 @@ pub(crate) fn greatest_value(values: &[f32], shape: &[usize]) -> Result<f32> {
         return Ok(greatest);
     }
     let bad = values.iter().take_while(|&&value| is_amount(value)).count();
-    Err(Error::element("images", shape, bad, "is negative or not finite"))
+    Err(Error::element(name, shape, bad, "is negative or not finite"))
 }
 
 impl Images {
@@ -83,7 +83,7 @@ impl Images {
     /// greatest, or by 255 if they are all whole numbers up to that.
     pub fn new(mut values: Vec<f32>, shape: [usize; 4]) -> Result<Self> {
         check_size(&values, &shape)?;
-        let greatest = greatest_value(&values, &shape)?;
+        let greatest = greatest_value("images", &values, &shape)?;
         if greatest > 1.0 {
             let are_bytes =
                 |part: &[f32]| part.iter().fold(true, |all, &value| all & (f32::from(value as u8) == value));

@@ -6,6 +6,7 @@ use quadriga_sbs_kernels::memory::Fault;
 use simt::{Ptr, PtrMut};
 
 use crate::backend::{Array, Backend, pieces};
+use crate::cuda::LAUNCH_WORK;
 use crate::error::{Error, Result};
 use crate::layer::{MatrixScratch, SamplerScratch};
 use crate::update::UpdateScratch;
@@ -20,7 +21,9 @@ pub struct Engine {
     pub(crate) update: UpdateScratch,
     pub(crate) sampler: SamplerScratch,
     pub(crate) matrices: MatrixScratch,
-    status: Array<u64>,
+    /// What a launch may ask of a multiprocessor.
+    pub(crate) launch_work: usize,
+    pub(crate) status: Array<u64>,
 }
 
 const NO_FAULTS: [u64; Fault::ALL.len()] = [u64::MAX; Fault::ALL.len()];
@@ -43,7 +46,7 @@ impl Engine {
         let mut status = Array::default();
         status.write(&backend, &NO_FAULTS)?;
         let (update, sampler, matrices) = Default::default();
-        Ok(Self { backend, update, sampler, matrices, status })
+        Ok(Self { backend, update, sampler, matrices, launch_work: LAUNCH_WORK, status })
     }
 
     pub(crate) fn status(&mut self) -> PtrMut<u64> {

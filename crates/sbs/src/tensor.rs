@@ -49,6 +49,19 @@ impl<'a, T: Pod> Tensor<'a, T> {
         }
     }
 
+    pub(crate) fn is_on_host(&self) -> bool {
+        matches!(self.data, Place::Host(_))
+    }
+
+    /// Some of its elements, without a shape.
+    pub(crate) fn part(&self, first: usize, len: usize) -> Self {
+        let data = match self.data {
+            Place::Host(values) => Place::Host(&values[first..first + len]),
+            Place::Device(values) => Place::Device(values.slice(first..first + len)),
+        };
+        Self { data, shape: Vec::new() }
+    }
+
     /// Its shape, which must have an axis for each of `axes`.
     pub(crate) fn axes<const N: usize>(&self, name: &'static str, axes: [&str; N]) -> Result<[usize; N]> {
         let shape = self.shape[..].try_into();
@@ -72,6 +85,19 @@ impl<'a, T: Pod> TensorMut<'a, T> {
     /// A tensor in the memory of the engine's GPU.
     pub fn device(values: impl Into<ViewMut<'a, T>>, shape: &[usize]) -> Self {
         Self { data: Place::Device(values.into()), shape: shape.to_vec() }
+    }
+
+    pub(crate) fn is_on_host(&self) -> bool {
+        matches!(self.data, Place::Host(_))
+    }
+
+    /// Some of its elements, without a shape.
+    pub(crate) fn part(&mut self, first: usize, len: usize) -> TensorMut<'_, T> {
+        let data = match &mut self.data {
+            Place::Host(values) => Place::Host(&mut values[first..first + len]),
+            Place::Device(values) => Place::Device(values.slice_mut(first..first + len)),
+        };
+        TensorMut { data, shape: Vec::new() }
     }
 
     pub(crate) fn require(&self, name: &'static str, expected: &[usize]) -> Result<()> {

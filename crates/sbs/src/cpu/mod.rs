@@ -1,5 +1,7 @@
-//! The CPU path: the kernel crate's maps over `rayon`, and an update and a product of its own.
+//! The CPU path: the kernel crate's maps over `rayon`, and loops of its own where those would be slow.
 
+pub(crate) mod patches;
+mod routing;
 mod spikes;
 mod update;
 
@@ -15,6 +17,7 @@ use quadriga_sbs_kernels::memory::{Fault, Memory, is_amount};
 use rayon::prelude::*;
 use simt::{Ptr, PtrMut};
 
+pub(crate) use routing::SortedTrains;
 pub(crate) use update::update;
 
 /// A cache line, which is also the widest vector.

@@ -1,5 +1,7 @@
 //! Choosing and launching an update kernel.
 
+mod portion;
+
 use quadriga_device::{Function, Gpu, Launch, Limits, Ptx};
 use quadriga_sbs_kernels::update as kernels;
 use quadriga_sbs_kernels::update::{
@@ -8,6 +10,7 @@ use quadriga_sbs_kernels::update::{
 use simt::Kernel;
 use simt::warp::SIZE as WARP;
 
+pub(crate) use self::portion::{LAUNCH_WORK, Portion};
 use crate::error::Result;
 
 pub(crate) static PTX: Ptx = Ptx(include!("../../ptx/index.rs"));

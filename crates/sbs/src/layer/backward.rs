@@ -11,6 +11,7 @@ use simt::{Ptr, PtrMut};
 
 use super::{Batch, Layer, Placed};
 use crate::backend::{Array, pieces};
+use crate::cpu::patches;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::tensor::{Tensor, TensorMut};
@@ -192,13 +193,9 @@ impl Engine {
         unsafe {
             backend.map(gather, populations, 4 * neurons)?;
             backend.multiply([weights, columns], hidden, hidden, products)?;
-            backend.map(residual, inputs * populations, 8)?;
+            backend.map_or(residual, inputs * populations, patches::residual)?;
             if !grad_input.is_null() {
-                backend.map(
-                    fold,
-                    raw.batch.images * geometry.input_len(),
-                    4 * geometry.taps.get() as usize,
-                )?;
+                backend.map_or(fold, raw.batch.images * geometry.input_len(), patches::fold)?;
             }
         }
         if raw.grad_weights.is_null() {

@@ -1,11 +1,13 @@
 //! A layer's forward pass.
 
 use bytemuck::Zeroable;
+use quadriga_sbs_kernels::map::spikes::Trains;
 use quadriga_sbs_kernels::memory::Fault;
 use simt::{Ptr, PtrMut};
 
 use super::{Batch, Draw, Dynamics, Layer, Placed, Purpose, Spiking};
-use crate::backend::pieces;
+use crate::backend::{Backend, pieces};
+use crate::cpu::SortedTrains;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::tensor::{Tensor, TensorMut};
@@ -14,6 +16,8 @@ use crate::window::{MOST_ELEMENTS, Sizes};
 
 /// How many slots of whole-layer spikes are kept at a time.
 const ROUTED_SLOTS: usize = 128;
+/// Likewise for trains that are too long for a launch.
+const STORED_SLOTS: usize = 4096;
 
 impl Placed {
     /// The layer's update, but for its spikes.
@@ -92,60 +96,110 @@ impl Engine {
         key: u64,
         h: PtrMut<f32>,
     ) -> Result<()> {
-        let at_once = match placed.layer.dynamics {
-            Dynamics::Spiking(spiking) => {
-                let (positions, updates) =
-                    (placed.geometry.positions(), spiking.spikes * placed.layer.neurons);
-                self.sampled_at_once(placed, if spiking.whole_layer { ROUTED_SLOTS } else { 0 })
-                    .min(self.backend.images_in_a_launch(positions, updates))
+        let spiking = match placed.layer.dynamics {
+            Dynamics::Spiking(spiking) => spiking,
+            Dynamics::Nnmf { rounds, epsilon } => {
+                return pieces(batch.images, self.multiplied_at_once(placed)).try_for_each(
+                    |(first, images)| {
+                        let (batch, h) = (
+                            batch.piece(&placed.geometry, first, images),
+                            h.add(first * placed.output_len()),
+                        );
+                        // SAFETY: the piece is within the arrays, and is small enough for the scratch space.
+                        unsafe { self.queue_nnmf(placed, batch, weights, rounds, epsilon, h) }
+                    },
+                );
             }
-            Dynamics::Nnmf { .. } => self.multiplied_at_once(placed),
         };
+        let (update, positions) = (placed.update(&spiking, 0, weights, h), placed.geometry.positions());
+        let portion = self.portion(&update);
+        let stored = if spiking.whole_layer {
+            ROUTED_SLOTS.min(MOST_ELEMENTS / positions).min(portion.slots)
+        } else if portion.slots < spiking.spikes {
+            STORED_SLOTS.min(self.backend.images_at_once(positions, 0)).min(portion.slots)
+        } else {
+            0
+        };
+        let sorted = match self.backend {
+            Backend::Cpu if spiking.whole_layer => {
+                SortedTrains::most_images(&placed.geometry, spiking.spikes)
+            }
+            _ => 0,
+        };
+        let at_once =
+            self.sampled_at_once(placed, stored).min(if sorted > 0 { sorted } else { portion.images });
         for (first, images) in pieces(batch.images, at_once) {
             let (batch, h) =
                 (batch.piece(&placed.geometry, first, images), h.add(first * placed.output_len()));
             // SAFETY: the piece is within the arrays, and is small enough for the scratch space.
             unsafe {
-                match placed.layer.dynamics {
-                    Dynamics::Nnmf { rounds, epsilon } => {
-                        self.queue_nnmf(placed, batch, weights, rounds, epsilon, h)?
-                    }
-                    Dynamics::Spiking(spiking) => {
-                        let sampler = self.queue_tables(placed, spiking.whole_layer, batch, key)?;
-                        let update = RawUpdate { sampler, ..placed.update(&spiking, images, weights, h) };
-                        if spiking.whole_layer {
-                            self.route(placed, update)?
-                        } else {
-                            self.queue_update(&update)?
-                        }
-                    }
+                let sampler = self.queue_tables(placed, spiking.whole_layer, batch, key)?;
+                let update = RawUpdate { sampler, images, h, ..update };
+                match stored {
+                    0 => self.queue_update(&update)?,
+                    _ => self.run_stored(placed, &spiking, update, stored, sorted > 0)?,
                 }
             }
         }
         Ok(())
     }
 
-    /// Hands whole-layer spikes to their populations a stretch at a time, until no train goes on.
-    /// Safety is as for [`Self::queue_update`].
-    unsafe fn route(&mut self, placed: &Placed, whole: RawUpdate) -> Result<()> {
-        let (populations, slots) =
-            (whole.images * whole.positions, ROUTED_SLOTS.min(MOST_ELEMENTS / whole.positions));
-        let spikes = self.sampler.routed.reserve(&self.backend, populations * slots)?;
-        let scale = self.sampler.scale.reserve(&self.backend, populations)?;
+    /// Writes out `slots` spikes of each train and updates with them, until no train goes on.
+    /// Safety is as for [`Self::queue_update`], and only the CPU's trains may be `sorted`.
+    unsafe fn run_stored(
+        &mut self,
+        placed: &Placed,
+        spiking: &Spiking,
+        whole: RawUpdate,
+        slots: usize,
+        sorted: bool,
+    ) -> Result<()> {
+        let populations = whole.images * whole.positions;
+        let spikes = self.sampler.stored.reserve(&self.backend, populations * slots)?;
+        let scale = self.update.scale.reserve(&self.backend, populations)?;
         let mut update =
             RawUpdate { spikes: spikes.as_const().cast(), spike_bytes: 4, slots, scale, ..whole };
         update.sampler = Zeroable::zeroed();
-        self.sampler.cursors.zero(&self.backend, populations)?;
+        let trains = Trains {
+            spikes,
+            slots: slots as u32,
+            ..self.start_trains(placed, spiking, whole.sampler, whole.images)?
+        };
+        // SAFETY: the caller's promise, and the scratch arrays have just been reserved.
+        let mut sorted = sorted.then(|| unsafe { SortedTrains::new(&trains, whole.images) });
         loop {
-            // SAFETY: the caller's promise, and the scratch arrays have just been reserved.
-            let goes_on = unsafe { self.write_trains(placed, whole.sampler, whole.images, spikes, slots) }?;
+            let goes_on = match &mut sorted {
+                // SAFETY: likewise.
+                Some(sorted) => unsafe { sorted.write_next(&trains) },
+                // SAFETY: likewise.
+                None => unsafe { self.write_trains(trains, populations) }?,
+            };
             // SAFETY: likewise.
             unsafe { self.queue_update(&update) }?;
             if !goes_on {
                 return Ok(());
             }
+            if spiking.whole_layer {
+                self.hold_finished(populations, trains.draws)?;
+            }
             update.carried = true;
             update.schedule.first += slots as u32;
         }
+    }
+
+    /// Carrying `h` rounds it, unless its scale is 1. So that is given to each population whose train
+    /// has ended: its result must not depend on how long the others of its batch go on.
+    fn hold_finished(&mut self, populations: usize, draws: u32) -> Result<()> {
+        let cursors = self.sampler.cursors.read(&self.backend, populations)?;
+        if cursors.contains(&draws) {
+            let mut scales = self.update.scale.read(&self.backend, populations)?;
+            scales
+                .iter_mut()
+                .zip(cursors)
+                .filter(|(_, used)| *used == draws)
+                .for_each(|(scale, _)| *scale = 1.0);
+            self.update.scale.write(&self.backend, &scales)?;
+        }
+        Ok(())
     }
 }

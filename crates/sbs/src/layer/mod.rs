@@ -22,6 +22,9 @@ use crate::tensor::Tensor;
 use crate::update::{MOST_SLOTS, check_forgetting};
 use crate::window::{Sizes, Window, within_limit};
 
+/// A population may go through them all in one launch.
+const MOST_WHOLE_LAYER_SPIKES: usize = 1 << 22;
+
 /// A map of populations that share their weights.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layer {
@@ -205,6 +208,13 @@ impl Layer {
             Dynamics::Spiking(spiking) => {
                 check_forgetting(spiking.forgetting)?;
                 in_range("reduction_cooldown", spiking.schedule(0).reduction, 1e-9..=f32::MAX)?;
+                if spiking.whole_layer {
+                    in_range(
+                        "number_of_spikes of a whole layer",
+                        spiking.spikes,
+                        0..=MOST_WHOLE_LAYER_SPIKES,
+                    )?;
+                }
                 (spiking.spikes, spiking.epsilon_0)
             }
         };

@@ -5,6 +5,7 @@ use quadriga_sbs_kernels::map::nnmf::{Ratio, Renew};
 use simt::{Ptr, PtrMut};
 
 use super::{Batch, Placed};
+use crate::cpu::patches;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::window::Sizes;
@@ -52,7 +53,7 @@ impl Engine {
             }
             for round in 1..=rounds {
                 backend.multiply([down, columns(h)], hidden, hidden, ratios)?;
-                backend.map(Ratio { shares, values: ratios }, inputs * populations, 8)?;
+                backend.map_or(Ratio { shares, values: ratios }, inputs * populations, patches::ratio)?;
                 backend.multiply([up, columns(ratios)], s, s, support)?;
                 let output = if round == rounds { output } else { PtrMut::NULL };
                 backend.map(Renew { output, ..renew }, populations, 4 * neurons)?;

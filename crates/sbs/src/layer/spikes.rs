@@ -7,7 +7,7 @@ use quadriga_sbs_kernels::memory::Fault;
 use quadriga_sbs_kernels::sampler::{Cells, Sampler};
 use simt::{Ptr, PtrMut};
 
-use super::{Batch, Draw, Dynamics, Layer, Placed, Purpose};
+use super::{Batch, Draw, Dynamics, Layer, Placed, Purpose, Spiking};
 use crate::backend::{Array, pieces};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -23,8 +23,7 @@ pub(crate) struct SamplerScratch {
     unfinished: Array<u64>,
     prefix_sums: Array<f32>,
     pub cursors: Array<u32>,
-    pub routed: Array<i32>,
-    pub scale: Array<f32>,
+    pub stored: Array<i32>,
 }
 
 /// The elements of scratch space that the CPU takes for making spikes.
@@ -138,23 +137,23 @@ impl Engine {
         self.run(&[(Fault::Input, &shape)], |engine| {
             // SAFETY: the shape has been checked.
             unsafe { engine.check(Fault::Input, input.ptr, images * geometry.input_len()) }?;
-            for (first, images) in pieces(images, engine.sampled_at_once(&placed, slots)) {
-                engine.sampler.cursors.zero(&engine.backend, images * rows * columns)?;
-                // SAFETY: the piece is within the tensors, and is small enough for the scratch space.
-                unsafe {
-                    let sampler = engine.queue_tables(
-                        &placed,
-                        spiking.whole_layer,
-                        batch.piece(&geometry, first, images),
-                        key,
-                    )?;
-                    engine.write_trains(
-                        &placed,
-                        sampler,
-                        images,
-                        spikes.ptr.add(first * slots * rows * columns),
-                        slots,
-                    )?;
+            let portion = engine.portion(&placed.update(&spiking, images, Ptr::NULL, PtrMut::NULL));
+            // Only in a single image does a stretch of slots lie together.
+            let at_once = if portion.slots < slots { 1 } else { engine.sampled_at_once(&placed, slots) };
+            for (first, images) in pieces(images, at_once) {
+                let batch = batch.piece(&geometry, first, images);
+                // SAFETY: the piece is within the input, and is small enough for the scratch space.
+                let sampler = unsafe { engine.queue_tables(&placed, spiking.whole_layer, batch, key) }?;
+                let trains = engine.start_trains(&placed, &spiking, sampler, images)?;
+                for (slot, len) in pieces(slots, portion.slots) {
+                    let spikes = spikes.ptr.add((first * slots + slot) * rows * columns);
+                    // SAFETY: the stretch is within the tensor.
+                    unsafe {
+                        engine.write_trains(
+                            Trains { spikes, slots: len as u32, ..trains },
+                            images * rows * columns,
+                        )
+                    }?;
                 }
             }
             Ok(())
@@ -229,31 +228,34 @@ impl Engine {
         })
     }
 
-    /// Writes each train's next `slots` spikes, and tells whether any train has draws left.
-    ///
-    /// # Safety
-    /// The sampler is the layer's, and `spikes` and the cursors have room for its `images`.
-    pub(super) unsafe fn write_trains(
+    /// The trains of the layer's sampler from their first draw on, as yet with nowhere to write to.
+    pub(super) fn start_trains(
         &mut self,
         placed: &Placed,
+        spiking: &Spiking,
         sampler: Sampler,
         images: usize,
-        spikes: PtrMut<i32>,
-        slots: usize,
-    ) -> Result<bool> {
-        let Dynamics::Spiking(spiking) = placed.layer.dynamics else { return Ok(false) };
-        let trains = Trains {
+    ) -> Result<Trains> {
+        Ok(Trains {
             sampler,
             geometry: placed.geometry,
             whole_layer: spiking.whole_layer.into(),
-            spikes,
-            cursors: self.sampler.cursors.ptr_mut(),
-            unfinished: self.sampler.unfinished.write(&self.backend, &[u64::MAX])?,
-            slots: slots as u32,
+            spikes: PtrMut::NULL,
+            cursors: self.sampler.cursors.zero(&self.backend, images * placed.geometry.positions())?,
+            unfinished: self.sampler.unfinished.reserve(&self.backend, 1)?,
+            slots: 0,
             draws: spiking.spikes as u32,
-        };
+        })
+    }
+
+    /// Writes each train's next slots, and tells whether any train has draws left.
+    ///
+    /// # Safety
+    /// The trains are those that were started last, and their `spikes` have room.
+    pub(super) unsafe fn write_trains(&mut self, trains: Trains, populations: usize) -> Result<bool> {
+        self.sampler.unfinished.write(&self.backend, &[u64::MAX])?;
         // SAFETY: the caller's promise.
-        unsafe { self.backend.map(trains, images * placed.geometry.positions(), 8 * spiking.spikes) }?;
+        unsafe { self.backend.map(trains, populations, 8 * trains.draws as usize) }?;
         Ok(self.sampler.unfinished.read(&self.backend, 1)? != [u64::MAX])
     }
 }

@@ -8,10 +8,11 @@ use quadriga_sbs_kernels::sampler::Order;
 use simt::Ptr;
 
 use super::{Network, Pass, Source, Step};
-use crate::backend::pieces;
-use crate::dataset::check_labels;
-use crate::error::{Result, in_range};
-use crate::tensor::Tensor;
+use crate::backend::{host_pointer, pieces};
+use crate::dataset::{check_labels, greatest_value};
+use crate::engine::Engine;
+use crate::error::{Result, in_range, zeros};
+use crate::tensor::{Place, Tensor};
 
 /// A network on a device, ready for images of any size that it fits.
 pub struct Classifier {
@@ -84,21 +85,30 @@ impl Classifier {
         let architecture = self.pass.architecture.with_spikes(inference.spikes);
         self.pass.steps = Step::plan(&architecture, [channels, rows, columns])?;
 
+        if let Place::Host(values) = images.data
+            && !self.pass.engine.backend.has_room_for(size_of_val(values))?
+        {
+            greatest_value("input", values, &shape)?;
+            let images = host_pointer(values.as_ptr()).as_const();
+            // SAFETY: the shape has been checked.
+            return unsafe { self.pass.classify(images, true, count, inference, progress) };
+        }
         let input = self.pass.engine.backend.input("images", images)?;
-        // SAFETY: the shape has been checked.
-        unsafe { self.pass.engine.check(Fault::Input, input.ptr, images.len()) }?;
-        self.pass.engine.finish(&[(Fault::Input, &shape)])?;
         // SAFETY: likewise.
-        unsafe { self.pass.classify(input.ptr, count, inference, progress) }
+        let check = |engine: &mut Engine| unsafe { engine.check(Fault::Input, input.ptr, images.len()) };
+        self.pass.engine.run(&[(Fault::Input, &shape)], check)?;
+        // SAFETY: likewise.
+        unsafe { self.pass.classify(input.ptr, false, count, inference, progress) }
     }
 }
 
 impl Pass {
     /// # Safety
-    /// There are `count` images on this device, of the size that `steps` is for.
+    /// There are `count` images of the size that `steps` is for, `on_host` or else on this device.
     pub(crate) unsafe fn classify(
         &mut self,
         images: Ptr<f32>,
+        on_host: bool,
         count: usize,
         Inference { seed, first_image, .. }: Inference,
         progress: Progress,
@@ -109,18 +119,21 @@ impl Pass {
             * (geometry.columns.input.get() + margins);
         // Images are found by their index in the data set, of which these may be a later part.
         let images = images.add((first_image as usize * image_len as usize).wrapping_neg());
-        let (classes, mut scores) = (self.classes(), Vec::new());
-        for (first, images_now) in pieces(count, self.images_at_once()) {
+        let classes = self.classes();
+        let mut scores = zeros(count * classes)?;
+        let queued = pieces(count, self.images_at_once()).try_for_each(|(first, len)| {
             progress.report("images", first as u64, count as u64)?;
             let order = Order { shuffled: Ptr::NULL, first: first_image + first as u32 };
+            let host_order = on_host.then_some(order);
             let source =
-                Source { images, order, count: images_now, seed, epoch: 0, variation: None, given: &[] };
+                Source { images, order, host_order, count: len, seed, epoch: 0, variation: None, given: &[] };
             // SAFETY: the caller's promise, and the batch is within `images_at_once`.
             unsafe { self.forward(&source) }?;
-            scores
-                .extend(self.activations[self.steps.len()].read(&self.engine.backend, images_now * classes)?);
-        }
-        self.engine.finish(&[])?;
-        Ok(Predictions { classes, scores })
+            let piece = self.activations[self.steps.len()].read(&self.engine.backend, len * classes)?;
+            scores[first * classes..][..piece.len()].copy_from_slice(&piece);
+            Ok(())
+        });
+        // Even after an error, nothing is left running on the caller's images.
+        queued.and(self.engine.finish(&[])).map(|()| Predictions { classes, scores })
     }
 }

@@ -4,7 +4,6 @@ use quadriga_device::Device;
 use quadriga_sbs_kernels::divisor::Divisor;
 use quadriga_sbs_kernels::map::image::{Augment, Crop, Frame, Jitter, Variation};
 use quadriga_sbs_kernels::map::pooling::{OnOff, Pool};
-use quadriga_sbs_kernels::memory::Fault;
 use quadriga_sbs_kernels::sampler::Order;
 use quadriga_sbs_kernels::window::Geometry;
 use simt::{Ptr, PtrMut};
@@ -62,6 +61,8 @@ pub(crate) struct Source<'a> {
     /// The whole data set.
     pub images: Ptr<f32>,
     pub order: Order,
+    /// The same order on the host, if the data set is too large for the GPU and has stayed there.
+    pub host_order: Option<Order>,
     pub count: usize,
     pub seed: u64,
     pub epoch: u32,
@@ -69,6 +70,42 @@ pub(crate) struct Source<'a> {
     pub variation: Option<Variation>,
     /// Spikes to use instead of drawn ones, by stage.
     pub given: &'a [Option<Spikes<'a>>],
+}
+
+impl Source<'_> {
+    /// Crops and varies the batch's images into `output`.
+    ///
+    /// # Safety
+    /// The images and their order are on `backend`, and are `geometry`'s input with `crop` on each side.
+    unsafe fn frame(
+        &self,
+        backend: &Backend,
+        geometry: &Geometry,
+        crop: usize,
+        [output, greys]: [&mut Array<f32>; 2],
+    ) -> Result<()> {
+        let len = self.count * geometry.input_len();
+        let frame = Frame {
+            images: self.images,
+            order: self.order,
+            output: output.reserve(backend, len)?,
+            channels: geometry.channels,
+            rows: geometry.rows.input,
+            columns: geometry.columns.input,
+            margin: crop as u32,
+        };
+        let Some(variation) = self.variation else {
+            // SAFETY: the caller's promise, and the output has just been reserved.
+            return unsafe { backend.map(Crop(frame), len, 4) };
+        };
+        let (lines, columns) = (self.count * frame.rows.get() as usize, frame.columns.get() as usize);
+        let augment = Augment { frame, variation, greys: greys.reserve(backend, lines)? };
+        // SAFETY: likewise.
+        unsafe {
+            backend.map(augment, lines, 16 * columns)?;
+            backend.map(Jitter(augment), lines * columns, 64)
+        }
+    }
 }
 
 pub(crate) struct Pass {
@@ -80,6 +117,8 @@ pub(crate) struct Pass {
     /// Each stage's input, and then the scores.
     pub activations: Vec<Array<f32>>,
     greys: Array<f32>,
+    /// The first activation and `greys`, for a data set that has stayed on the host.
+    on_host: [Array<f32>; 2],
 }
 
 impl Pass {
@@ -96,6 +135,7 @@ impl Pass {
             engine,
             steps: Vec::new(),
             greys: Array::default(),
+            on_host: Default::default(),
         })
     }
 
@@ -134,7 +174,7 @@ impl Pass {
     /// Queues the batch's scores, which will be in the last activation.
     ///
     /// # Safety
-    /// The source's images are on this device and have the size that `steps` is for, and the batch
+    /// The source's images are where it says and have the size that `steps` is for, and the batch
     /// has at most 2^30 elements in any activation.
     pub unsafe fn forward(&mut self, source: &Source) -> Result<()> {
         // SAFETY: the caller's promise.
@@ -165,28 +205,20 @@ impl Pass {
 
     /// Queues the first activation. Safety is as for [`Self::forward`].
     pub unsafe fn frame(&mut self, source: &Source) -> Result<()> {
-        let (backend, geometry) = (&self.engine.backend, self.steps[0].geometry);
-        let len = source.count * geometry.input_len();
-        let frame = Frame {
-            images: source.images,
-            order: source.order,
-            output: self.activations[0].reserve(backend, len)?,
-            channels: geometry.channels,
-            rows: geometry.rows.input,
-            columns: geometry.columns.input,
-            margin: self.architecture.crop as u32,
+        let (backend, geometry, crop) =
+            (&self.engine.backend, self.steps[0].geometry, self.architecture.crop);
+        let Some(order) = source.host_order else {
+            // SAFETY: the caller's promise.
+            return unsafe {
+                source.frame(backend, &geometry, crop, [&mut self.activations[0], &mut self.greys])
+            };
         };
-        let Some(variation) = source.variation else {
-            // SAFETY: the caller's promise, and the output has just been reserved.
-            return unsafe { backend.map(Crop(frame), len, 4) };
-        };
-        let (lines, columns) = (source.count * frame.rows.get() as usize, frame.columns.get() as usize);
-        let augment = Augment { frame, variation, greys: self.greys.reserve(backend, lines)? };
-        // SAFETY: likewise.
+        // SAFETY: the caller's promise, and this order is on the host too.
         unsafe {
-            backend.map(augment, lines, 16 * columns)?;
-            backend.map(Jitter(augment), lines * columns, 64)
-        }
+            Source { order, ..*source }.frame(&Backend::Cpu, &geometry, crop, self.on_host.each_mut())
+        }?;
+        let frames = self.on_host[0].read(&Backend::Cpu, source.count * geometry.input_len())?;
+        self.activations[0].write(backend, &frames).map(drop)
     }
 
     /// Safety is as for [`Self::forward`], and `h` has room for the batch.
@@ -212,14 +244,10 @@ impl Pass {
             return Err(Error::shape("spikes", format!("{shape:?}"), &given.shape()?));
         }
         let (bytes, spike_bytes) = given.bytes();
-        let spikes = self.engine.backend.input("spikes", &bytes)?;
-        let update = RawUpdate {
-            spikes: spikes.ptr,
-            spike_bytes,
-            ..placed.update(&spiking, source.count, weights, h)
-        };
-        // SAFETY: the caller's promise; the spikes have been checked and outlive `finish`.
-        unsafe { self.engine.queue_update(&update) }?;
-        self.engine.finish(&[(Fault::Spikes, &shape), (Fault::Weights, &placed.layer.weights_shape())])
+        let update = RawUpdate { spike_bytes, ..placed.update(&spiking, source.count, weights, h) };
+        let (stretch, h_shape) =
+            (self.engine.portion(&update).slots, [source.count, update.neurons, rows, columns]);
+        // SAFETY: the caller's promise, and the shape of the spikes has been checked.
+        unsafe { self.engine.run_trains(update, &bytes, stretch, h_shape) }
     }
 }

@@ -1,4 +1,4 @@
-//! Training: the data, the weights and the optimiser all stay on the device.
+//! Training: the weights, the optimiser and, if they fit, the data stay on the device.
 
 mod checkpoint;
 mod settings;
@@ -17,7 +17,7 @@ use simt::rng::philox;
 use settings::Rate;
 pub use settings::{Augmentation, Loss, Plateau, Settings};
 
-use crate::backend::{Array, pieces};
+use crate::backend::{Array, Backend, host_pointer, pieces};
 use crate::dataset::Dataset;
 use crate::error::{Error, Result, in_range};
 use crate::layer::Purpose;
@@ -72,7 +72,11 @@ pub struct Trainer {
     count: usize,
     /// A checksum of the training set, so that a checkpoint knows it again.
     fingerprint: u32,
+    /// Whether the training and test images are too many for the GPU, which then gets a batch at a time.
+    on_host: bool,
     images: Array<f32>,
+    /// The epoch's order, which `shuffled` has on the device.
+    order: Vec<u32>,
     labels: Array<u32>,
     shuffled: Array<u32>,
     /// The loss and the hit of each image, in the epoch's order.
@@ -85,7 +89,7 @@ pub struct Trainer {
 }
 
 impl Trainer {
-    /// Copies the network and the data to `device`.
+    /// Copies the network to `device`, and the data too unless they would take half of its free memory.
     pub fn new(
         device: &Device,
         network: &Network,
@@ -114,9 +118,11 @@ impl Trainer {
         }
 
         let backend = &pass.engine.backend;
+        let bytes = [train].into_iter().chain(test).map(|data| size_of_val(data.images.values())).sum();
+        let on_host = !backend.has_room_for(bytes)?;
         let upload = |data: &Dataset| {
             let mut images = Array::default();
-            images.write(backend, data.images.values()).map(|_| images)
+            images.write(if on_host { &Backend::Cpu } else { backend }, data.images.values()).map(|_| images)
         };
         let learner = |weights: &Vec<f32>| {
             let mut learner = Learner::default();
@@ -132,7 +138,9 @@ impl Trainer {
         checksum.update(bytemuck::cast_slice(&train.labels));
         Ok(Self {
             learners: network.weights().iter().map(learner).collect::<Result<_>>()?,
+            on_host,
             images: upload(train)?,
+            order: Vec::new(),
             test: test.map(|test| upload(test).map(|images| (images, test.labels.clone()))).transpose()?,
             course: Course {
                 history: Vec::new(),
@@ -179,9 +187,10 @@ impl Trainer {
         let (settings, learning_rate) = (self.settings, self.course.rate.value);
         let number = self.course.history.len() as u32;
         let key = Purpose::Shuffle.key(settings.seed, number, 0);
-        let mut order: Vec<u32> = (0..self.count as u32).collect();
-        order.sort_by_cached_key(|&index| bytemuck::cast::<_, [u64; 2]>(philox(key, [index, 0, 0, 0]))[0]);
-        let shuffled = self.shuffled.write(&self.pass.engine.backend, &order)?.as_const();
+        self.order = (0..self.count as u32).collect();
+        self.order
+            .sort_by_cached_key(|&index| bytemuck::cast::<_, [u64; 2]>(philox(key, [index, 0, 0, 0]))[0]);
+        self.shuffled.write(&self.pass.engine.backend, &self.order)?;
 
         let per_update = (settings.batch_size * settings.batches_per_update).min(self.count);
         let (used, stage) = (self.count / per_update * per_update, format!("epoch {number}"));
@@ -195,7 +204,7 @@ impl Trainer {
                     unreported = 0;
                 }
                 let count = self.together(end - first, at_once);
-                self.accumulate(&self.source(shuffled, first..first + count, &[]))?;
+                self.accumulate(&self.source(true, first..first + count, &[]))?;
                 (first, unreported) = (first + count, unreported + count);
             }
             self.update_weights()?;
@@ -212,7 +221,8 @@ impl Trainer {
         if let Some((images, labels)) = &self.test {
             let inference = Inference { seed: settings.seed, ..Inference::default() };
             // SAFETY: the test images have the size of the training images, and a label each.
-            let predictions = unsafe { self.pass.classify(images.ptr(), labels.len(), inference, progress) }?;
+            let predictions =
+                unsafe { self.pass.classify(images.ptr(), self.on_host, labels.len(), inference, progress) }?;
             epoch.test_accuracy = Some(predictions.accuracy(labels)?);
         }
         self.course.history.push(epoch);
@@ -227,7 +237,7 @@ impl Trainer {
         in_range("the batch's end", range.end, 1..=self.count)?;
         in_range("the batch's size", range.len(), 1..=self.settings.batch_size)?;
         self.is_torn = true;
-        self.accumulate(&self.source(Ptr::NULL, range.clone(), spikes))?;
+        self.accumulate(&self.source(false, range.clone(), spikes))?;
         if self.pending >= self.settings.batch_size * self.settings.batches_per_update {
             self.update_weights()?;
         }
@@ -242,7 +252,7 @@ impl Trainer {
         in_range("the range's end", range.end, 1..=self.count)?;
         in_range("the range's length", range.len(), 1..=(1 << 30) / per_image)?;
         // SAFETY: the range is within the training set, and is short enough.
-        unsafe { self.pass.frame(&self.source(Ptr::NULL, range.clone(), &[])) }?;
+        unsafe { self.pass.frame(&self.source(false, range.clone(), &[])) }?;
         self.pass.activations[0].read(&self.pass.engine.backend, range.len() * per_image)
     }
 
@@ -269,7 +279,7 @@ impl Trainer {
         self.settings.scale_gradients && self.course.batches <= self.settings.batches_per_update as u64
     }
 
-    fn source<'a>(&self, shuffled: Ptr<u32>, range: Range<usize>, given: &'a [Option<Spikes>]) -> Source<'a> {
+    fn source<'a>(&self, is_shuffled: bool, range: Range<usize>, given: &'a [Option<Spikes>]) -> Source<'a> {
         // Epoch 0 is inference's.
         let (seed, epoch) = (self.settings.seed, self.course.history.len() as u32 + 1);
         let variation = self.settings.augmentation.map(|augmentation| Variation {
@@ -282,8 +292,21 @@ impl Trainer {
                 augmentation.hue,
             ],
         });
-        let order = Order { shuffled, first: range.start as u32 };
-        Source { images: self.images.ptr(), order, count: range.len(), seed, epoch, variation, given }
+        let order = |shuffled| Order {
+            shuffled: if is_shuffled { shuffled } else { Ptr::NULL },
+            first: range.start as u32,
+        };
+        let host_order = self.on_host.then(|| order(host_pointer(self.order.as_ptr()).as_const()));
+        Source {
+            images: self.images.ptr(),
+            order: order(self.shuffled.ptr()),
+            host_order,
+            count: range.len(),
+            seed,
+            epoch,
+            variation,
+            given,
+        }
     }
 
     /// The mean loss and the accuracy of some places in the epoch's order.

@@ -8,6 +8,7 @@ use quadriga_sbs_kernels::map::pooling::{OnOffGradient, Unpool};
 use simt::{Ptr, PtrMut};
 
 use super::{Loss, Trainer};
+use crate::cpu::patches;
 use crate::error::{Result, in_range};
 use crate::layer::{Batch, Placed, RawBackward, RawRule};
 use crate::network::{Learning, Source, Stage, Step};
@@ -70,7 +71,7 @@ impl Trainer {
                     Stage::OnOff => {
                         backend.map(OnOffGradient { input, grad_output, grad_input, per_image }, len, 2)
                     }
-                    _ => backend.map(unpool, len, 4 * geometry.taps.get() as usize),
+                    _ => backend.map_or(unpool, len, patches::unpool),
                 }
             };
         };

@@ -14,6 +14,7 @@ test_on_devices!(
     dense_blocks_reuse_their_tables,
     pooling_matches_the_model,
     scores_do_not_depend_on_the_batch,
+    whole_layer_results_do_not_depend_on_the_batch,
 );
 
 /// A window, and the shape of an input that it fits.
@@ -198,6 +199,20 @@ fn scores_do_not_depend_on_the_batch(device: &Device) {
         classifier.classify(&tensor, inference, Progress::NONE).unwrap().scores
     };
     assert_eq!(scores(0, 20), [scores(0, 1), scores(1, 0), scores(1, 7), scores(8, 12)].concat());
+}
+
+/// The second image's bright pixel keeps its batch going for longer than the first needs.
+fn whole_layer_results_do_not_depend_on_the_batch(device: &Device) {
+    let dynamics = Dynamics::Spiking(Spiking { whole_layer: true, ..Spiking::new(900) });
+    let (layer, mut input) = (Layer { dynamics, ..Layer::spiking(1, 9, 2, 0) }, [1.0; 32]);
+    input[21] = 1000.0;
+    let (mut engine, weights) =
+        (Engine::new(device).unwrap(), layer.random_weights([0.0, 1.0], 1, 0).unwrap());
+    let [alone, together] = [1, 2].map(|images| {
+        let input = Tensor::host(&input[..16 * images], &[images, 1, 4, 4]);
+        forward(&mut engine, &layer, &input, &weights, Draw::default()).unwrap()
+    });
+    assert_eq!(alone, together[..81]);
 }
 
 /// Only the step sizes are longer, by four bytes a slot.

@@ -2,6 +2,7 @@
 
 mod augmentation;
 mod bad_input;
+mod cards;
 mod formats;
 mod layers;
 mod oracle;

@@ -76,6 +76,26 @@ pub struct Residual {
     pub local: u32,
 }
 
+impl Residual {
+    /// The gradient of a patch's value.
+    #[inline(always)]
+    pub fn of_patch(r: f32, q: f32, mean: f32) -> f32 {
+        (q + mean * r) / (r + TINY)
+    }
+
+    /// The local rule's coefficient of `h`.
+    #[inline(always)]
+    pub fn of_local_rule(r: f32, share: f32) -> f32 {
+        2.0 * (r - share)
+    }
+
+    /// The other rule's coefficients of `h` and `h d` are this times `-Q` and `R`.
+    #[inline(always)]
+    pub fn factor(r: f32, share: f32) -> f32 {
+        share / (r * r + TINY)
+    }
+}
+
 impl Map for Residual {
     #[inline(always)]
     fn apply(&self, memory: impl Memory, i: u32) {
@@ -85,12 +105,12 @@ impl Map for Residual {
         let (r, q) = (memory.get(self.products.as_const(), r_at), memory.get(self.products.as_const(), q_at));
         let (share, mean) = (self.shares.get(memory, population, s), memory.get(self.means, population));
         if !self.grad_patches.is_null() {
-            memory.set(self.grad_patches, i, (q + mean * r) / (r + TINY));
+            memory.set(self.grad_patches, i, Self::of_patch(r, q, mean));
         }
         if self.local != 0 {
-            memory.set(self.products, r_at, 2.0 * (r - share));
+            memory.set(self.products, r_at, Self::of_local_rule(r, share));
         } else {
-            let factor = share / (r * r + TINY);
+            let factor = Self::factor(r, share);
             memory.set(self.products, r_at, -factor * q);
             memory.set(self.products, q_at, factor * r);
         }

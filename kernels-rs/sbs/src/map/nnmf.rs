@@ -21,10 +21,16 @@ pub struct Shares {
 }
 
 impl Shares {
+    /// The share of a value in a patch that sums to `total`.
+    #[inline(always)]
+    pub fn of(value: f32, total: f32) -> f32 {
+        value / (total + TINY)
+    }
+
     /// Input neuron `s` of a population.
     #[inline(always)]
     pub fn get(&self, memory: impl Memory, population: u32, s: u32) -> f32 {
-        self.patches.get(memory, population, s) / (memory.get(self.totals, population) + TINY)
+        Self::of(self.patches.get(memory, population, s), memory.get(self.totals, population))
     }
 }
 
@@ -38,12 +44,20 @@ pub struct Ratio {
     pub values: PtrMut<f32>,
 }
 
+impl Ratio {
+    /// One element.
+    #[inline(always)]
+    pub fn of(share: f32, reconstruction: f32) -> f32 {
+        share / (reconstruction + TINY)
+    }
+}
+
 impl Map for Ratio {
     #[inline(always)]
     fn apply(&self, memory: impl Memory, i: u32) {
         let (s, population) = self.shares.populations.split(i);
         let reconstruction = memory.get(self.values.as_const(), i);
-        memory.set(self.values, i, self.shares.get(memory, population, s) / (reconstruction + TINY));
+        memory.set(self.values, i, Self::of(self.shares.get(memory, population, s), reconstruction));
     }
 }
 

@@ -10,7 +10,7 @@ use crate::window::Geometry;
 
 /// The tap with the first greatest value of a window, and that value. Padding never wins.
 #[inline(always)]
-fn winner(
+pub fn winner(
     memory: impl Memory,
     input: Ptr<f32>,
     geometry: &Geometry,
