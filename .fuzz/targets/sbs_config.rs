@@ -18,7 +18,7 @@ fn attempt(bytes: &[u8]) -> Option<()> {
         Config::FILES.map(|name| if name == *replaced { file("own.json", bytes) } else { scratch(name) });
     let config = accepted(|| Config::read(&paths))?;
     accepted(|| config.architecture.classes([2, 28, 28]));
-    accepted(|| config.architecture.work([1, 28, 28])).map(drop)
+    accepted(|| config.architecture.core_seconds([1, 1, 28, 28])).map(drop)
 }
 
 target!(seeds, attempt);

@@ -192,12 +192,11 @@ fn a_previous_layer_is_reused_and_stays_frozen() {
 }
 
 #[test]
-#[cfg(unix)]
 fn two_runs_cannot_share_a_folder() {
     let sandbox = project();
     sandbox.run("sbs train --config . --epochs 1");
     let (checkpoint, other) =
-        (sandbox.read("sbs-run/checkpoint.npz"), File::open(sandbox.path("sbs-run")).unwrap());
+        (sandbox.read("sbs-run/checkpoint.npz"), File::open(sandbox.path("sbs-run/.lock")).unwrap());
     other.lock().unwrap();
     sandbox.refuses("sbs train --resume --epochs 2", &["another run", "sbs-run"]);
     assert!(sandbox.read("sbs-run/checkpoint.npz") == checkpoint);

@@ -18,11 +18,8 @@ pub fn training(history: &[Epoch]) -> [Panel; 2] {
     let points = |value: fn(&Epoch) -> Option<f64>| -> Vec<_> {
         history.iter().filter_map(|epoch| Some((f64::from(epoch.number), value(epoch)?))).collect()
     };
-    let curve = |panel: Panel, name, points: Vec<_>| match points.len() {
-        0 => panel,
-        1 => panel.markers(name, points),
-        _ => panel.line(name, points),
-    };
+    let curve =
+        |panel: Panel, name, points: Vec<_>| if points.is_empty() { panel } else { panel.line(name, points) };
     let panel = |title, y| Panel::new(title, Axis::new("epoch").whole(), y);
     let loss = curve(panel("Loss", Axis::new("mean loss of an image")), "", points(|epoch| Some(epoch.loss)));
     let accuracy = panel("Accuracy", percent("right"));

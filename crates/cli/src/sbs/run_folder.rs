@@ -1,6 +1,6 @@
 //! The folder that a training run writes into.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -15,13 +15,14 @@ use crate::{Failure, Result};
 
 pub const CHECKPOINT: &str = "checkpoint.npz";
 pub const SETTINGS: &str = "Settings";
+const LOCK: &str = ".lock";
 const HISTORY: &str = "history.csv";
 const PLOT: &str = "training.svg";
 
 /// A folder that no other run writes into for as long as this lives.
 pub struct RunFolder {
     path: PathBuf,
-    _lock: Option<File>,
+    _lock: File,
 }
 
 /// Nothing of an earlier run is ever overwritten by a new one.
@@ -40,12 +41,10 @@ pub fn figure(history: &[Epoch]) -> Figure {
 }
 
 impl RunFolder {
-    /// Makes the folder if need be.
     pub fn claim(path: &Path, resumes: bool) -> Result<Self> {
-        fs::create_dir_all(path).map_err(FileError::writing(path))?;
-        // Some cluster file systems have no locks.
-        let lock = File::open(path).ok();
-        if let Some(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock) {
+        let lock = File::create(path.join(LOCK)).map_err(FileError::writing(path))?;
+        // Any other error means that the file system has no locks, as on some clusters.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             return Err(Failure::bad_input(format!("another run is writing into {}", path.display())));
         }
         if !resumes {

@@ -118,12 +118,13 @@ impl Command {
     /// Makes the run's folder, in which the plot may lie.
     fn prepare_outputs(&self) -> Result<(RunFolder, Option<PlotFile>)> {
         let is_new = !self.out.exists();
-        let folder = RunFolder::claim(&self.out, self.resume)?;
+        std::fs::create_dir_all(&self.out).map_err(FileError::writing(&self.out))?;
         let plot = self.plot.as_deref().map(str::parse).transpose();
         if plot.is_err() && is_new {
             std::fs::remove_dir(&self.out).map_err(FileError::writing(&self.out))?;
         }
-        Ok((folder, plot.map_err(|cause| Failure::bad_input(format!("--plot: {cause}")))?))
+        let plot = plot.map_err(|cause| Failure::bad_input(format!("--plot: {cause}")))?;
+        Ok((RunFolder::claim(&self.out, self.resume)?, plot))
     }
 
     fn is_done(&self, history: &[Epoch], epochs: u32) -> bool {

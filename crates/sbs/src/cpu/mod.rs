@@ -13,6 +13,7 @@ use bytemuck::Pod;
 use quadriga_sbs_kernels::gemm::{Factor, Product};
 use quadriga_sbs_kernels::map::Map;
 use quadriga_sbs_kernels::map::layout::Prepare;
+use quadriga_sbs_kernels::map::optimiser::Normalise;
 use quadriga_sbs_kernels::memory::{Fault, Memory, is_amount};
 use rayon::prelude::*;
 use simt::{Ptr, PtrMut};
@@ -100,6 +101,19 @@ pub(crate) unsafe fn pad_weights(prepare: &Prepare) {
             zeros.fill(0);
         }
     }
+}
+
+/// Does what `normalise` does, with each column added up once.
+///
+/// # Safety
+/// As for [`map`].
+pub(crate) unsafe fn normalise(normalise: Normalise, len: usize) {
+    let sums: Vec<f32> = (0..normalise.neurons.get()).map(|column| normalise.sum(Host, column)).collect();
+    // SAFETY: the caller's promise.
+    let weights = unsafe { slice::from_raw_parts_mut(raw(normalise.weights.as_const()), len) };
+    weights.par_chunks_mut(sums.len()).with_min_len((1_usize << 17).div_ceil(sums.len())).for_each(|row| {
+        row.iter_mut().zip(&sums).for_each(|(weight, &sum)| *weight = normalise.scaled(*weight, sum));
+    });
 }
 
 /// # Safety

@@ -6,8 +6,8 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
-use quadriga_common::FileError;
 use quadriga_common::npy::{self, Array, Data};
+use quadriga_common::{FileError, max_unpacked_bytes};
 
 use super::{idx, together};
 use crate::dataset::{Dataset, Images};
@@ -15,8 +15,6 @@ use crate::error::{Error, Result};
 
 /// The most bytes that an array in a file may have.
 const MOST_BYTES: u64 = 1 << 35;
-/// Deflate can do no better.
-const MOST_INFLATION: u64 = 1032;
 const GZIP: &[u8] = &[0x1F, 0x8B];
 
 fn read_array(path: &Path) -> Result<Array> {
@@ -24,17 +22,27 @@ fn read_array(path: &Path) -> Result<Array> {
     let mut file = BufReader::new(File::open(path).map_err(failed)?);
     let metadata = file.get_ref().metadata().map_err(failed)?;
     let bytes = if metadata.is_file() { metadata.len() } else { MOST_BYTES };
-    let (mut reader, bytes): (Box<dyn BufRead>, _) = match file.fill_buf().map_err(failed)? {
+    let is_gzipped = match file.fill_buf().map_err(failed)? {
         [] => return Err(FileError::invalid(path, "the file is empty").into()),
-        start if start.starts_with(GZIP) => {
-            (Box::new(BufReader::new(MultiGzDecoder::new(file))), bytes.saturating_mul(MOST_INFLATION))
-        }
-        _ => (Box::new(file), bytes),
+        start => start.starts_with(GZIP),
+    };
+    let (mut reader, bytes): (Box<dyn BufRead>, _) = match is_gzipped {
+        true => (Box::new(BufReader::new(MultiGzDecoder::new(file))), max_unpacked_bytes(bytes)),
+        false => (Box::new(file), bytes),
     };
     let is_npy = reader.fill_buf().map_err(failed)?.first() == npy::MAGIC.first();
-    let bytes = bytes.min(MOST_BYTES);
-    let array = if is_npy { npy::read_from(reader, bytes) } else { idx::read(reader, bytes) };
-    Ok(array.map_err(|reason| FileError::invalid(path, reason))?)
+    let most = bytes.min(MOST_BYTES);
+    let array = if is_npy { npy::read_from(reader, most) } else { idx::read(reader, most) };
+    Ok(array.map_err(|reason| {
+        let limit = match (is_gzipped, bytes > most) {
+            (_, true) => format!(" (a data file may hold {most} bytes)"),
+            (true, _) => {
+                format!(" (a gzipped file of this size may hold {most} bytes; unpack one that has more)")
+            }
+            _ => String::new(),
+        };
+        FileError::invalid(path, reason + &limit)
+    })?)
 }
 
 /// Reads an array of any type, whose axes and values are taken as by [`Images::arranged`].

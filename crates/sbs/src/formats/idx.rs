@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Read};
 
+use quadriga_common::host_memory;
 use quadriga_common::npy::{Array, Data};
 
 /// Reads a stream of at most `max_bytes`. The error is the cause, without a file's name.
@@ -29,6 +30,10 @@ pub(super) fn read(mut reader: impl Read, max_bytes: u64) -> Result<Array, Strin
         return Err(format!(
             "the shape {shape:?} needs {wanted} bytes, and there can be no more than {max_bytes}"
         ));
+    }
+    // Wider values are decoded into a second vector.
+    if wanted.saturating_mul(size.min(2)) > host_memory() {
+        return Err(format!("its shape {shape:?} does not fit in memory"));
     }
     // The vector grows with what is there, not with what the header claims.
     let mut bytes = Vec::new();

@@ -1,16 +1,18 @@
 //! Files of one folder that belong together, and so are replaced all at once or not at all.
 //!
-//! They are written into a folder of their own, and renaming that to [`PENDING`] decides the matter.
+//! They are written into the folder [`STAGED`], and renaming that to [`PENDING`] decides the matter.
 //! The old files are then removed and the new ones moved in, so that no program ever finds a mix.
 //! If the writer is killed in between, our readers look into the pending folder, and the next writer
 //! finishes the move.
 
 use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use quadriga_common::FileError;
 
+const STAGED: &str = ".quadriga-staged";
 const PENDING: &str = ".quadriga-pending";
 
 fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
@@ -34,19 +36,29 @@ pub(super) fn write(
     write: impl FnOnce(&Path) -> Result<(), FileError>,
 ) -> Result<(), FileError> {
     let failed = FileError::writing(folder);
-    fs::create_dir_all(folder).and_then(|()| settle(folder)).map_err(failed)?;
-    let staged = tempfile::Builder::new().prefix(".quadriga-").tempdir_in(folder).map_err(failed)?;
-    write(staged.path()).map_err(|error| match error {
+    fs::create_dir_all(folder).map_err(failed)?;
+    // Writers take turns, on file systems that have locks.
+    let _turn = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
+    let staged = folder.join(STAGED);
+    // A writer that was killed may have left either folder.
+    let _ = fs::remove_dir_all(&staged);
+    settle(folder).and_then(|()| fs::create_dir(&staged)).map_err(failed)?;
+    let written = write(&staged).map_err(|error| match error {
         FileError::Write { path, cause } => {
             FileError::Write { path: folder.join(path.file_name().unwrap_or_default()), cause }
         }
         other => other,
-    })?;
-    let names = names_in(staged.path()).map_err(failed)?;
+    });
+    written.and_then(|()| commit(&staged, folder)).inspect_err(|_| drop(fs::remove_dir_all(&staged)))
+}
+
+fn commit(staged: &Path, folder: &Path) -> Result<(), FileError> {
+    let failed = FileError::writing(folder);
+    let names = names_in(staged).map_err(failed)?;
     if let Some(taken) = names.iter().map(|name| folder.join(name)).find(|path| path.is_dir()) {
         return Err(FileError::writing(&taken)(io::ErrorKind::IsADirectory.into()));
     }
-    fs::rename(staged.path(), folder.join(PENDING)).and_then(|()| settle(folder)).map_err(failed)
+    fs::rename(staged, folder.join(PENDING)).and_then(|()| settle(folder)).map_err(failed)
 }
 
 fn settle(folder: &Path) -> io::Result<()> {
@@ -87,6 +99,23 @@ mod tests {
         assert!(error.unwrap_err().to_string().contains(&format!("{}: ", folder.join("b").display())));
         assert_eq!(texts(folder), ["old"; 2]);
         assert_eq!(names(folder).unwrap().len(), 2);
+    }
+
+    #[test]
+    fn writers_take_turns_and_clear_up_after_a_killed_one() {
+        let temporary = tempfile::tempdir().unwrap();
+        let folder = temporary.path();
+        fs::create_dir(folder.join(STAGED)).unwrap();
+        put(&folder.join(STAGED), &["c"], "half").unwrap();
+        std::thread::scope(|scope| {
+            for text in ["one", "two"] {
+                scope.spawn(move || {
+                    (0..20).for_each(|_| write(folder, |staged| put(staged, &["a", "b"], text)).unwrap())
+                });
+            }
+        });
+        let [a, b] = texts(folder);
+        assert_eq!((a, names(folder).unwrap().len()), (b, 2));
     }
 
     #[test]

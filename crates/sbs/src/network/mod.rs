@@ -121,11 +121,6 @@ impl Architecture {
         Ok(Step::plan(self, image)?.last().map_or(0, |step| step.output_len))
     }
 
-    /// About how many times a neuron is updated for one such image.
-    pub fn work(&self, image: [usize; 3]) -> Result<f64> {
-        Ok(Step::plan(self, image)?.iter().map(Step::work).sum())
-    }
-
     pub(crate) fn check(&self) -> Result<()> {
         in_range("the number of layers", self.stages.len(), 1..=MOST_STAGES)?;
         self.stages.iter().enumerate().try_for_each(|(number, stage)| {
@@ -149,6 +144,7 @@ impl Architecture {
 }
 
 impl Step {
+    /// About how many times a neuron is updated for one image.
     pub(crate) fn work(&self) -> f64 {
         let each = match self.stage {
             Stage::Layer(Layer { dynamics: Dynamics::Spiking(spiking), .. }, _) => spiking.spikes,

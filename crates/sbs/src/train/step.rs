@@ -8,7 +8,7 @@ use quadriga_sbs_kernels::map::pooling::{OnOffGradient, Unpool};
 use simt::{Ptr, PtrMut};
 
 use super::{Loss, Trainer};
-use crate::cpu::patches;
+use crate::cpu::{self, patches};
 use crate::error::{Result, in_range};
 use crate::layer::{Batch, Placed, RawBackward, RawRule};
 use crate::network::{Learning, Source, Stage, Step};
@@ -144,7 +144,7 @@ impl Trainer {
                     backend.map(column_sums, parts, len / parts)?;
                     let normalise =
                         Normalise { weights, sums: sums.as_const(), neurons: Divisor::new(neurons), floor };
-                    backend.map(normalise, len, COLUMN_PARTS as usize)?;
+                    backend.map_or(normalise, len, cpu::normalise)?;
                 }
             }
         }

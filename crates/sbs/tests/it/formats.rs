@@ -165,6 +165,11 @@ fn bad_images_are_refused() {
         (b"label,pixel0\n".to_vec(), "neither an IDX nor"),
         (idx(&[u32::MAX; 3], &[]), "no more than"),
         (idx(&[30_000, 1000, 1000], &[]), "no more than 16"),
+        (
+            gzip(&idx(&[100, 1000, 1000], &[0; 1000])),
+            "needs 100000000 bytes, and there can be no more than 671",
+        ),
+        (gzip(&idx(&[100, 1000, 1000], &[])), "unpack one that has more"),
         (idx(&[12], &[1; 12]), "[N, X, Y]"),
         (idx(&[0, 2, 3], &[]), "at least one pixel"),
         (fortran(&nan), "images[1, 0, 0, 1]"),
@@ -285,4 +290,20 @@ fn weights_that_cannot_all_be_written_replace_none() {
     assert!(write_weights(&new, folder.path(), 0).unwrap_err().to_string().contains("Weight_L4_S0.npy"));
     fs::remove_dir(&blocked).and_then(|()| fs::rename(&aside, &blocked)).unwrap();
     assert_eq!(read_weights(Architecture::mnist(), folder.path()).unwrap(), old);
+}
+
+/// The checkpoint was written with these settings, after an epoch on these images.
+#[test]
+fn a_checkpoint_of_version_1_is_resumed() {
+    let (folder, path) = (config_folder(NETWORK, DEF), Path::new("tests/data/checkpoint-1.npz"));
+    let Config { architecture, settings, .. } = Config::read(&[folder.path()]).unwrap();
+    let images = Images::new((0..7 * 42).map(|i| (i * 7 % 256) as f32).collect(), [7, 1, 6, 7]).unwrap();
+    let (network, data) =
+        (Network::random(architecture, 9).unwrap(), Dataset { images, labels: vec![0, 1, 2, 3, 0, 1, 2] });
+    let mut trainer = Trainer::new(&Device::Cpu, &network, &data, None, settings).unwrap();
+    assert_eq!(Trainer::settings_of(path).unwrap(), settings);
+    trainer.resume(path).unwrap();
+    let stored = npy::Npz::open(path).unwrap().values::<f32>("weights_6").unwrap().1;
+    assert_eq!(trainer.network().unwrap().weights()[6], stored);
+    assert_eq!(trainer.epoch(Progress::NONE).unwrap().number, 1);
 }

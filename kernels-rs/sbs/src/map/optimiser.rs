@@ -171,12 +171,25 @@ pub struct Normalise {
     pub floor: f32,
 }
 
+impl Normalise {
+    /// The sum of a column.
+    #[inline(always)]
+    pub fn sum(&self, memory: impl Memory, column: u32) -> f32 {
+        (0..COLUMN_PARTS)
+            .fold(0.0, |sum, part| sum + memory.get(self.sums, part * self.neurons.get() + column))
+    }
+
+    /// What a weight becomes in a column with this sum.
+    #[inline(always)]
+    pub fn scaled(&self, weight: f32, sum: f32) -> f32 {
+        (weight / sum).max(self.floor)
+    }
+}
+
 impl Map for Normalise {
     #[inline(always)]
     fn apply(&self, memory: impl Memory, i: u32) {
-        let column = self.neurons.split(i).1;
-        let sum = (0..COLUMN_PARTS)
-            .fold(0.0, |sum, part| sum + memory.get(self.sums, part * self.neurons.get() + column));
-        memory.set(self.weights, i, (memory.get(self.weights.as_const(), i) / sum).max(self.floor));
+        let sum = self.sum(memory, self.neurons.split(i).1);
+        memory.set(self.weights, i, self.scaled(memory.get(self.weights.as_const(), i), sum));
     }
 }
