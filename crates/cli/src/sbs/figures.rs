@@ -45,7 +45,12 @@ pub fn classes(predictions: &Predictions) -> Panel {
     Panel::new("Predictions", Axis::new("class").whole(), Axis::new("images")).bars("", 0.8, bars)
 }
 
-/// The accuracy with half of `spikes` in every layer, a quarter and so on, from the fewest up.
+/// Half of `spikes`, a quarter and so on, from the fewest up.
+pub fn fewer(spikes: usize) -> impl Iterator<Item = usize> {
+    (1..=6).rev().map(move |halvings| spikes >> halvings).filter(|&spikes| spikes > 0)
+}
+
+/// The accuracy with each of [`fewer`] spikes in every layer.
 pub fn accuracy_with_fewer(
     classifier: &mut Classifier,
     (images, labels): (&Images, &[u32]),
@@ -57,7 +62,7 @@ pub fn accuracy_with_fewer(
         let inference = Inference { spikes: Some(spikes), ..inference };
         Ok((spikes, classifier.classify(&images.tensor(), inference, progress)?.accuracy(labels)?))
     };
-    (1..=6).rev().map(|halvings| spikes >> halvings).filter(|&spikes| spikes > 0).map(&mut accuracy).collect()
+    fewer(spikes).map(&mut accuracy).collect()
 }
 
 pub fn accuracy_by_spikes(curve: &[(usize, f64)]) -> Panel {

@@ -130,10 +130,10 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
     let inference =
         Inference { seed: command.seed, first_image: 0, spikes: command.spikes.map(|t| t as usize) };
     let spikes = inference.spikes.unwrap_or(architecture.most_spikes());
-    // The passes with a half, a quarter and so on of the spikes add up to another.
-    let passes = if command.plot.is_some() && labels.is_some() && spikes > 0 { 2.0 } else { 1.0 };
-    let pass = architecture.with_spikes(inference.spikes).core_seconds(images.shape())?;
-    let device = session.device_for(passes * pass)?;
+    let draws_curve = command.plot.is_some() && labels.is_some() && architecture.most_spikes() > 0;
+    let passes = figures::fewer(spikes).filter(|_| draws_curve).map(Some).chain([inference.spikes]);
+    let work = passes.map(|spikes| architecture.with_spikes(spikes).core_seconds(images.shape()));
+    let device = session.device_for(work.sum::<quadriga_sbs::Result<f64>>()?)?;
 
     let start = Instant::now();
     let mut classifier = Classifier::new(&device, &network)?;
@@ -156,7 +156,7 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
             json["confusion"] = predictions.confusion(labels)?.chunks(predictions.classes).collect();
             panels = vec![figures::confusion(&predictions, labels)?];
         }
-        if command.plot.is_some() && architecture.most_spikes() > 0 {
+        if draws_curve {
             let mut curve = session.with_progress(|progress| {
                 figures::accuracy_with_fewer(&mut classifier, (&images, labels), inference, spikes, progress)
             })?;
