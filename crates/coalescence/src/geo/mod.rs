@@ -2,8 +2,10 @@
 
 mod geotiff;
 mod grey;
+mod header;
 mod matrix;
 mod raster;
+mod samples;
 
 pub use matrix::Matrix;
 pub use raster::{Raster, Transform};

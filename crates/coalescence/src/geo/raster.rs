@@ -1,14 +1,20 @@
 //! A grid of numbers.
 
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use super::geotiff::GeoTiff;
+use super::geotiff::{GeoTiff, Piece};
+use super::header::Header;
 use crate::{Error, Result};
 
 /// The most cells in a raster.
 const MOST_CELLS: u64 = 1 << 30;
+/// Bytes that a cell takes until its landscape is built.
+const CELL_BYTES: u64 = 28;
+/// Cells, about, that one thread at a time may write.
+const BAND: usize = 1 << 16;
 
 /// From columns and rows to the coordinates of a map.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,20 +67,31 @@ impl Raster {
 
     /// Reads the first image of a one-band TIFF of any numeric type, with its GeoTIFF position and GDAL no-data value.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let image = GeoTiff::open(path.as_ref())?;
-        let GeoTiff { width, height, no_data, transform, .. } = image;
-        let cells = check_size(width, height).map_err(|reason| Error::input(path.as_ref(), reason))?;
-        let parts = image.fold(|rows: &mut Vec<_>, piece| {
-            rows.extend(
-                piece.rows().map(|(y, row)| (y as usize * width as usize + piece.x as usize, row.to_vec())),
-            );
+        let path = path.as_ref();
+        let image = GeoTiff::open(path)?;
+        let Header { width, height, no_data, transform, .. } = image.header;
+        let cells = check_size(width, height).map_err(|reason| Error::input(path, reason))?;
+        let wanted = cells as u64 * CELL_BYTES;
+        let values = (wanted <= quadriga_common::host_memory()).then(|| bytemuck::try_zeroed_vec(cells).ok());
+        let mut values = values.flatten().ok_or_else(|| {
+            Error::input(
+                path,
+                format!("its {width} x {height} cells need {wanted} bytes, more memory than there is"),
+            )
         })?;
-        let mut values = vec![0.0; cells];
-        for (at, row) in parts.into_iter().flatten() {
-            let target = values
-                .get_mut(at..at + row.len())
-                .ok_or_else(|| Error::input(path.as_ref(), "its strips do not fit its size"))?;
-            target.copy_from_slice(&row);
+
+        let at = |x: u32, y: u32| y as usize * width as usize + x as usize;
+        let band = BAND.next_multiple_of(width as usize);
+        let bands: Vec<_> = values.chunks_mut(band).map(Mutex::new).collect();
+        image.fold(|(), Piece { x, y, values }| {
+            let mut own = bands[at(x, y) / band].lock().unwrap_or_else(PoisonError::into_inner);
+            own[at(x, y) % band..][..values.len()].copy_from_slice(values);
+        })?;
+        if let Some(blank) = no_data.filter(|&blank| blank != 0.0) {
+            for gap in image.header.chunks.iter().filter(|chunk| chunk.offset.is_none()) {
+                (gap.y..gap.y + gap.height)
+                    .for_each(|y| values[at(gap.x, y)..][..gap.width as usize].fill(blank));
+            }
         }
         Ok(Self { width, height, values, no_data, transform })
     }

@@ -18,6 +18,15 @@ pub fn runner(cases: u32) -> TestRunner {
     })
 }
 
+#[track_caller]
+pub fn assert_refused<T: std::fmt::Debug>(result: Result<T>, words: &[&str]) {
+    let error = result.unwrap_err();
+    assert!(
+        error.is_bad_input() && words.iter().all(|word| error.to_string().contains(word)),
+        "expected {words:?} in: {error}"
+    );
+}
+
 pub fn is_emulator(device: &Device) -> bool {
     matches!(device, Device::Gpu(gpu) if gpu.info().ordinal.is_none())
 }

@@ -2,6 +2,7 @@
 
 mod cases;
 mod community;
+mod geotiff;
 mod input;
 mod laws;
 mod oracle;
