@@ -52,6 +52,9 @@ pub struct Frame {
 impl Model {
     /// Checks a scenario and draws its sample.
     pub fn new(scenario: Scenario, sampling: &Sampling) -> Result<Self> {
+        if let Scenario::WrappingNoise { noise, sample, .. } = &scenario {
+            sampling.check_on_noise(*sample, noise.coverage)?;
+        }
         let landscape = Landscape::new(scenario)?;
         let sample = Sample::new(&landscape, sampling)?;
         Ok(Self { landscape: landscape.into(), sample: sample.into() })
@@ -59,6 +62,9 @@ impl Model {
 
     /// The same landscape with another sample.
     pub fn resampled(&self, sampling: &Sampling) -> Result<Self> {
+        if let Layout::Torus { region, coverage: Some(coverage) } = self.landscape.layout {
+            sampling.check_on_noise(region, coverage)?;
+        }
         Ok(Self { landscape: self.landscape.clone(), sample: Sample::new(&self.landscape, sampling)?.into() })
     }
 

@@ -30,6 +30,26 @@ pub enum Sampling {
 impl Sampling {
     /// Everybody.
     pub const ALL: Self = Self::Habitat { fraction: 1.0, mask: None };
+
+    /// Fails if it is plain that the sample will be refused: counting habitat on noise takes a look at every cell.
+    pub(crate) fn check_on_noise(&self, region: Region, coverage: f64) -> Result<()> {
+        let (Self::Habitat { fraction, mask }, (_, width, height)) = (self, region.bounds()) else {
+            return Ok(());
+        };
+        if u128::from(width) * u128::from(height) > MOST_NOISE_CELLS {
+            return Err(Error::invalid(
+                "scenario.sample",
+                "on noise, a sampled region has at most 2^34 cells",
+            ));
+        }
+        let share = Range::Unit.check("scenario.coverage", coverage)?
+            * Range::Unit.check("sample.percentage", *fraction)?;
+        match mask {
+            _ if share == 0.0 => Err(nobody()),
+            None => check_size(0.7 * width as f64 * height as f64 * share),
+            Some(_) => Ok(()),
+        }
+    }
 }
 
 /// A lineage that has not ended.
@@ -67,10 +87,7 @@ impl Sample {
             }
             Sampling::List(lineages) => Self::list(landscape, lineages.clone())?,
         };
-        if sample.len == 0 {
-            return Err(Error::invalid("sample", "nobody is in it"));
-        }
-        Ok(sample)
+        if sample.len == 0 { Err(nobody()) } else { Ok(sample) }
     }
 
     fn list(landscape: &Landscape, mut lineages: Vec<Lineage>) -> Result<Self> {
@@ -116,13 +133,6 @@ impl Sample {
                 }
             }
             _ => {
-                if let Layout::Torus { region, coverage: Some(coverage) } = landscape.layout
-                    && mask.is_none()
-                {
-                    // Counting the habitat takes as long as looking at every cell.
-                    let (_, width, height) = region.bounds();
-                    check_size(0.7 * width as f64 * height as f64 * coverage * fraction)?;
-                }
                 let runs = candidates(landscape, mask)?;
                 let slots = runs.iter().map(|run| u128::from(run.1)).sum();
                 check_size(slots as f64 * fraction)?;
@@ -180,6 +190,10 @@ impl FromIterator<Run> for Sample {
         runs.into_iter().for_each(|run| sample.push(run));
         sample
     }
+}
+
+fn nobody() -> Error {
+    Error::invalid("sample", "nobody is in it")
 }
 
 fn check_size(individuals: f64) -> Result<()> {
@@ -259,9 +273,6 @@ fn torus_candidates(
 ) -> Result<Vec<Run>> {
     let (origin, width, height) = region.bounds();
     mask.map(|mask| mask.check_fits("sample.mask", (width, height), "sampled region")).transpose()?;
-    if has_noise && u128::from(width) * u128::from(height) > MOST_NOISE_CELLS {
-        return Err(Error::invalid("scenario.sample", "on noise, a sampled region has at most 2^34 cells"));
-    }
     let row = |dy: u64| {
         let columns = match region {
             Region::Circle { radius, .. } => {

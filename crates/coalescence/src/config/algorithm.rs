@@ -6,6 +6,7 @@ use ron::value::RawValue;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::syntax::{dialect, explain};
 use crate::error::Range;
 use crate::{Algorithm, Cut, Partition};
 
@@ -121,7 +122,7 @@ pub(super) fn with_optional_brackets<'de, D: Deserializer<'de>>(
     let raw = Box::<RawValue>::deserialize(deserializer)?;
     let text = raw.trim().get_ron();
     let text = if text.contains('(') { text.to_owned() } else { format!("{text}()") };
-    super::dialect().from_str(&text).map_err(|error| D::Error::custom(super::explain(&error.code)))
+    dialect().from_str(&text).map_err(|error| D::Error::custom(explain(&error.code)))
 }
 
 impl AlgorithmKey {

@@ -3,6 +3,7 @@
 mod algorithm;
 mod reporter;
 mod scenario;
+mod syntax;
 
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
@@ -11,16 +12,15 @@ use algorithm::AlgorithmKey;
 pub(crate) use algorithm::Partitioning;
 pub use reporter::Reporters;
 pub(crate) use reporter::{Metacommunity, Reporter};
-use ron::extensions::Extensions;
 use scenario::ScenarioKey;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+pub(crate) use syntax::{parse, print};
 
 use crate::error::Range;
 use crate::scenario::one;
 use crate::{Error, Lineage, Model, Protracted, Raster, Result, Sampling};
 
-/// The longest configuration, which is room for a list of ten million lineages.
+/// The longest configuration.
 const MOST_BYTES: u64 = 1 << 30;
 
 /// A configuration that has been read. Its paths no longer depend on where the file was.
@@ -146,59 +146,6 @@ pub(crate) enum ReplayMode {
     #[default]
     Strict,
     WarnOnly,
-}
-
-fn dialect() -> ron::Options {
-    ron::Options::default().with_default_extension(
-        Extensions::IMPLICIT_SOME | Extensions::UNWRAP_NEWTYPES | Extensions::UNWRAP_VARIANT_NEWTYPES,
-    )
-}
-
-/// What to do instead of using a variant of rustcoalescence's that is not here.
-fn advice(variant: &str, within: Option<&str>) -> Option<&'static str> {
-    Some(match (variant, within) {
-        ("Sponge" | "State" | "StateElseSponge", _) => "use Seed or Entropy",
-        ("Bincode", _) => "use List",
-        ("FixUp" | "Restart", _) => "use Resume",
-        ("Tree", _) => "the library returns the tree as a Genealogy",
-        ("Resume", Some("OutputMode")) => {
-            "use Create; a run resumed from its checkpoint writes the whole table"
-        }
-        _ => return None,
-    })
-}
-
-fn explain(error: &ron::Error) -> String {
-    match error {
-        ron::Error::NoSuchEnumVariant { found, outer, .. }
-            if let Some(advice) = advice(found, outer.as_deref()) =>
-        {
-            format!("{found} is not supported: {advice}")
-        }
-        ron::Error::Eof => "the text is cut off".to_owned(),
-        error => error.to_string(),
-    }
-}
-
-pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
-    let located = |key: &str, error: ron::error::SpannedError| {
-        let (at, key) = (
-            error.span.start,
-            if key == "." || key == "?" { "configuration" } else { key.trim_end_matches(".?") },
-        );
-        Error::invalid(key, format!("{} (line {}, column {})", explain(&error.code), at.line, at.col))
-    };
-    let mut reader =
-        ron::Deserializer::from_str_with_options(text, &dialect()).map_err(|error| located(".", error))?;
-    match serde_path_to_error::deserialize(&mut reader) {
-        Ok(value) => reader.end().map(|()| value).map_err(|error| located(".", reader.span_error(error))),
-        Err(error) => Err(located(&error.path().to_string(), reader.span_error(error.into_inner()))),
-    }
-}
-
-pub(crate) fn print(value: &impl Serialize) -> Result<String> {
-    let style = ron::ser::PrettyConfig::new().struct_names(true).depth_limit(3);
-    dialect().to_string_pretty(value, style).map_err(|error| Error::invalid("configuration", error))
 }
 
 /// The text of a configuration file and its folder.

@@ -8,16 +8,7 @@ use quadriga_coalescence::*;
 use tiff::encoder::{Compression, TiffEncoder, colortype};
 use tiff::tags::Tag;
 
-use crate::cases::{model, raster};
-
-#[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: Result<T>, words: &[&str]) {
-    let error = result.unwrap_err();
-    assert!(
-        error.is_bad_input() && words.iter().all(|word| error.to_string().contains(word)),
-        "expected {words:?} in: {error}"
-    );
-}
+use crate::cases::{assert_refused, model, raster};
 
 fn load(keys: &str) -> Result<Model> {
     let scenario =
@@ -83,6 +74,39 @@ fn a_bad_configuration_names_its_key() {
         (&plugin("IndividualSpeciesFeather(output: \"a\", mode: Resume)"), &["Resume is not supported"]),
     ] {
         assert_refused(load(keys), words);
+    }
+}
+
+#[test]
+fn any_line_end_ends_a_comment() {
+    for end in ["\n", "\r\n", "\r"] {
+        let keys = format!("// a note{end}sample: Sample(percentage: 0.5){end}");
+        assert_eq!(
+            load(&keys).unwrap().individuals(),
+            model("NonSpatial(area: (2, 2), deme: 2)", 0.5).individuals()
+        );
+        assert_refused(load(&format!("{keys}, colour: 3")), &["colour", "line 3"]);
+    }
+}
+
+#[test]
+fn deep_nesting_and_long_words_get_short_messages() {
+    for open in ["(", "[", "{", "Some(", "Auto(a: "] {
+        assert_refused(load(&format!("algorithm: {}", open.repeat(100_000))), &["nested"]);
+    }
+    assert!(load(&format!("{}: 1", "a".repeat(100_000))).unwrap_err().to_string().len() < 2000);
+    assert_refused(load(r#"sample: Sample(mask: "C:\maps\m.tif")"#), &["sample.mask", "backslash"]);
+}
+
+#[test]
+fn a_hopeless_sample_on_noise_is_refused_unseen() {
+    for (coverage, side, word) in [(0.0, 100_000, "nobody"), (0.9, 100_000, "2^31"), (0.5, 200_000, "2^34")] {
+        let sample = format!("Rectangle(origin: (x: 0, y: 0), width: {side}, height: {side})");
+        let noise = format!("seed: 1, coverage: {coverage}, scale: 0.1, persistence: 1, octaves: 1");
+        assert_refused(
+            load(&format!("scenario: WrappingNoise({noise}, sigma: 1, sample: {sample})")),
+            &[word],
+        );
     }
 }
 
