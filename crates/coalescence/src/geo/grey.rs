@@ -1,7 +1,8 @@
 //! Shows the decoder a one-band image as plain grey.
 //!
 //! A map means the values that are stored. The decoder would invert an image marked min-is-white and
-//! refuse one with a colour table, so the tag that says so is replaced as the file is read.
+//! refuse one with a colour table, so the tag that says so is replaced as the file is read. The
+//! same look at the directory refuses a tag that claims more values than the file has bytes.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
@@ -24,39 +25,48 @@ pub(super) struct Grey {
 impl Grey {
     pub fn open(path: &Path) -> io::Result<Self> {
         let mut file = File::open(path)?;
-        // What is wrong with a file is for the decoder to say.
-        let patch = find_patch(&mut BufReader::new(&file)).unwrap_or(None);
+        let patch = match find_patch(&mut BufReader::new(&file), file.metadata()?.len()) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => return Err(error),
+            // What else is wrong with a file is for the decoder to say.
+            found => found.unwrap_or(None),
+        };
         file.rewind()?;
         Ok(Self { file, position: 0, patch })
     }
 }
 
-fn find_patch(file: &mut (impl Read + Seek)) -> io::Result<Option<u64>> {
-    let mut order = [0; 2];
-    file.read_exact(&mut order)?;
-    let is_big_endian = &order == b"MM";
-    let mut number = |at: u64, len: u64| {
-        let bytes = &mut [0; 8][..len as usize];
-        file.seek(SeekFrom::Start(at))?;
-        file.read_exact(bytes)?;
-        if !is_big_endian {
-            bytes.reverse();
-        }
-        io::Result::Ok(bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+fn find_patch(file: &mut (impl Read + Seek), len: u64) -> io::Result<Option<u64>> {
+    let mut start = [0; 16];
+    file.read_exact(&mut start)?;
+    let is_big_endian = match &start[..2] {
+        b"MM" => true,
+        b"II" => false,
+        _ => return Ok(None),
     };
-    let (word, count_bytes) = if number(2, 2)? == BIG_TIFF { (8, 8) } else { (4, 2) };
-    let directory = number(word, word)?;
-    // Tags ascend, so the search is short.
-    for entry in 0..number(directory, count_bytes)?.min(PHOTOMETRIC_INTERPRETATION) {
-        let at = directory + count_bytes + entry * (4 + 2 * word);
-        if number(at, 2)? == PHOTOMETRIC_INTERPRETATION && number(at + 2, 2)? == SHORT {
-            let value = at + 4 + word;
-            return Ok([MIN_IS_WHITE, PALETTE]
-                .contains(&number(value, 2)?)
-                .then_some(value + u64::from(is_big_endian)));
+    let number = |bytes: &[u8]| {
+        let append = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
+        if is_big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rev().fold(0, append) }
+    };
+    let (word, count_bytes) = if number(&start[2..4]) == BIG_TIFF { (8, 8) } else { (4, 2) };
+    let (mut count, mut entry, mut patch) = (vec![0; count_bytes], vec![0; 4 + 2 * word], None);
+    let mut at = file.seek(SeekFrom::Start(number(&start[word..2 * word])))? + count_bytes as u64;
+    file.read_exact(&mut count)?;
+    for _ in 0..number(&count) {
+        file.read_exact(&mut entry)?;
+        let [tag, kind, values, value] =
+            [0..2, 2..4, 4..4 + word, 4 + word..6 + word].map(|part| number(&entry[part]));
+        if values > len {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("tag {tag} claims {values} values"),
+            ));
         }
+        if (tag, kind) == (PHOTOMETRIC_INTERPRETATION, SHORT) && [MIN_IS_WHITE, PALETTE].contains(&value) {
+            patch = Some(at + 4 + word as u64 + u64::from(is_big_endian));
+        }
+        at += entry.len() as u64;
     }
-    Ok(None)
+    Ok(patch)
 }
 
 impl Read for Grey {

@@ -71,6 +71,7 @@ pub(super) struct Header {
     /// Whether the chunks are strips that hold the values as they are.
     pub is_plain: bool,
     pub is_native_endian: bool,
+    pub file_bytes: u64,
 }
 
 pub(super) fn decoder(path: &Path) -> Result<Decoder, Fault> {
@@ -115,12 +116,13 @@ impl Header {
             chunks: vec![],
             is_plain,
             is_native_endian: decoder.byte_order() == ByteOrder::native(),
+            file_bytes: path.metadata()?.len(),
         };
-        header.find_chunks(decoder, compression != UNCOMPRESSED, path.metadata()?.len())?;
+        header.find_chunks(decoder, compression != UNCOMPRESSED)?;
         Ok(header)
     }
 
-    fn find_chunks(&mut self, decoder: &mut Decoder, is_compressed: bool, len: u64) -> Result<(), Fault> {
+    fn find_chunks(&mut self, decoder: &mut Decoder, is_compressed: bool) -> Result<(), Fault> {
         let (kind, offsets, sizes) = match decoder.get_chunk_type() {
             ChunkType::Strip => ("strip", Tag::StripOffsets, Tag::StripByteCounts),
             ChunkType::Tile => ("tile", Tag::TileOffsets, Tag::TileByteCounts),
@@ -145,7 +147,7 @@ impl Header {
                     "the TIFF file is damaged: the {size} bytes of {kind} {number} cannot hold {across} x {height} values"
                 ));
             }
-            if offset.saturating_add(if is_compressed { size } else { bytes }) > len {
+            if offset.saturating_add(if is_compressed { size } else { bytes }) > self.file_bytes {
                 return invalid(format!("the TIFF file is cut off: {kind} {number} ends after it"));
             }
             if bytes > LARGEST_CHUNK && !self.is_plain {

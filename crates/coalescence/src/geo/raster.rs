@@ -72,6 +72,10 @@ impl Raster {
         let Header { width, height, no_data, transform, .. } = image.header;
         let cells = check_size(width, height).map_err(|reason| Error::input(path, reason))?;
         let wanted = cells as u64 * CELL_BYTES;
+        if wanted > (image.header.file_bytes << 10).max(1 << 28) {
+            // So much from so little is believed only once all of it has been decoded.
+            image.fold(|(), _| {})?;
+        }
         let values = (wanted <= quadriga_common::host_memory()).then(|| bytemuck::try_zeroed_vec(cells).ok());
         let mut values = values.flatten().ok_or_else(|| {
             Error::input(

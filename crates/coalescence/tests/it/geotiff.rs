@@ -242,3 +242,14 @@ fn what_cannot_be_read_rightly_is_named() {
 fn a_matrix_takes_no_time_over_what_is_left_out() {
     assert_eq!(Tiff::new(1 << 18, 1 << 18, 64, vec![vec![]]).load(Matrix::read).unwrap().entries(), []);
 }
+
+#[test]
+fn a_tag_cannot_claim_more_than_the_file() {
+    let (file, mut bytes) =
+        (tempfile::NamedTempFile::new().unwrap(), Tiff::new(1, 1, 8, vec![vec![1]]).bytes());
+    // The count of the last entry, which comes before its value and the link to the next directory.
+    let count = bytes.len() - 12;
+    bytes[count..count + 4].copy_from_slice(&8_000_000u32.to_le_bytes());
+    std::fs::write(&file, bytes).unwrap();
+    assert_refused(Raster::read(&file), &["tag 279 claims 8000000"]);
+}

@@ -65,6 +65,8 @@ fn a_bad_configuration_names_its_key() {
             &["nobody"],
         ),
         ("scenario: Raster(density: \"absent.tif\", dispersal: Normal(sigma: 1))", &["absent.tif"]),
+        ("scenario: AlmostInfinite(sample: Circle(radius: 2, centre: (0, 0)))", &["centre", "(x: 0, y: 0)"]),
+        ("rng: 7", &["rng", "Seed(1)"]),
         ("rng: Sponge(\"AB\")", &["Sponge is not supported"]),
         ("rng: State(\"AB\")", &["State is not supported"]),
         ("sample: Sample(origin: Bincode(file: \"a\"))", &["Bincode is not supported"]),
