@@ -5,10 +5,21 @@ use simt::rng::uniform_f64;
 
 use crate::landscape::{Landscape, Layout};
 
+/// A cell: its number on a map, and its row above its column on a raster, or beyond it.
+pub(super) type Site = u64;
+
 pub(super) struct Demes<'a> {
     landscape: &'a Landscape,
     /// On a raster, the chance that a jump goes one cell up an axis. None goes two.
     step: Option<f64>,
+}
+
+fn site(x: u32, y: u32) -> Site {
+    u64::from(y) << 32 | u64::from(x)
+}
+
+fn column_and_row(site: Site) -> (u32, u32) {
+    (site as u32, (site >> 32) as u32)
 }
 
 impl<'a> Demes<'a> {
@@ -18,63 +29,82 @@ impl<'a> Demes<'a> {
         Self { landscape, step }
     }
 
+    /// The cells of the map or the raster itself.
     pub fn count(&self) -> usize {
         self.landscape.slots_before.len() - 1
     }
 
-    pub fn of_place(&self, place: u64) -> usize {
-        let grid = &self.landscape.world.grid;
-        let (x, y, _) = grid.unpack(if self.step.is_some() { place } else { return (place >> 32) as usize });
-        (y * grid.width + x) as usize
+    pub fn is_unbounded(&self) -> bool {
+        self.landscape.world.grid.outside != 0
     }
 
-    pub fn place(&self, at: usize, i: u32) -> u64 {
-        let grid = &self.landscape.world.grid;
-        if self.step.is_some() {
-            grid.pack(at as u32 % grid.width, at as u32 / grid.width, i)
-        } else {
-            (at as u64) << 32 | u64::from(i)
+    /// The number of a cell, unless it is beyond the edges.
+    #[inline(always)]
+    pub fn index(&self, site: Site) -> Option<usize> {
+        let (grid, (x, y)) = (&self.landscape.world.grid, column_and_row(site));
+        match self.step {
+            None => Some(site as usize),
+            Some(_) => (x < grid.width && y < grid.height).then(|| (y * grid.width + x) as usize),
         }
     }
 
     #[inline(always)]
-    pub fn cell(&self, at: usize) -> Cell {
-        let Some(step) = self.step else { return self.landscape.cells[at] };
+    pub fn site(&self, index: usize) -> Site {
+        let width = self.landscape.world.grid.width;
+        if self.step.is_some() { site(index as u32 % width, index as u32 / width) } else { index as Site }
+    }
+
+    pub fn of_place(&self, place: u64) -> Site {
+        let (x, y, _) =
+            self.landscape.world.grid.unpack(if self.step.is_some() { place } else { return place >> 32 });
+        site(x, y)
+    }
+
+    pub fn place(&self, site: Site, i: u32) -> u64 {
+        let (x, y) = column_and_row(site);
+        if self.step.is_some() { self.landscape.world.grid.pack(x, y, i) } else { site << 32 | u64::from(i) }
+    }
+
+    #[inline(always)]
+    pub fn cell(&self, site: Site) -> Cell {
+        let Some(step) = self.step else { return self.landscape.cells[site as usize] };
         let (deme, away) =
-            (self.landscape.words[at], self.around(at, step).map(|(_, weight)| weight).sum::<f64>());
+            (self.deme(site), self.around(site, step).iter().map(|(_, weight)| weight).sum::<f64>());
         let leave = away / (away + (1.0 - 2.0 * step).powi(2) * f64::from(deme));
         Cell { turnover: self.landscape.world.turnover, leave, deme, ..Cell::default() }
     }
 
     /// Where a departure from a cell leads.
     #[inline(always)]
-    pub fn neighbour(&self, at: usize, bits: u64) -> usize {
+    pub fn neighbour(&self, site: Site, bits: u64) -> Site {
         let Some(step) = self.step else {
-            let cell = &self.landscape.cells[at];
-            return if cell.links == 0 { at } else { cell.neighbour(self.landscape, bits) as usize };
+            let cell = &self.landscape.cells[site as usize];
+            return if cell.links == 0 { site } else { cell.neighbour(self.landscape, bits).into() };
         };
-        let mut left = uniform_f64(bits) * self.around(at, step).map(|(_, weight)| weight).sum::<f64>();
-        let mut target = at;
-        for (cell, weight) in self.around(at, step).filter(|&(_, weight)| weight > 0.0) {
+        let around = self.around(site, step);
+        let (mut left, mut target) =
+            (uniform_f64(bits) * around.iter().map(|(_, weight)| weight).sum::<f64>(), site);
+        for (cell, weight) in around.into_iter().filter(|&(_, weight)| weight > 0.0) {
             target = if left >= 0.0 { cell } else { target };
             left -= weight;
         }
-        target
+        // Beyond infinite edges the plane wraps sooner than a coordinate does.
+        self.of_place(self.place(target, 0))
+    }
+
+    /// The individuals in a cell of a raster, or beyond it.
+    #[inline(always)]
+    fn deme(&self, site: Site) -> u32 {
+        self.index(site).map_or(self.landscape.world.grid.outside, |at| self.landscape.words[at])
     }
 
     /// The cells that touch one of a raster, with their weights.
-    fn around(&self, at: usize, step: f64) -> impl Iterator<Item = (usize, f64)> {
-        let (width, height) =
-            (self.landscape.world.grid.width as usize, self.landscape.world.grid.height as usize);
-        let axis = move |own: usize, len: usize| {
-            (own.saturating_sub(1)..len.min(own + 2))
-                .map(move |to| (to, if to == own { 1.0 - 2.0 * step } else { step }))
-        };
-        let block = axis(at / width, height).flat_map(move |(y, down)| {
-            axis(at % width, width).map(move |(x, across)| (y * width + x, down * across))
-        });
-        block
-            .filter(move |&(cell, _)| cell != at)
-            .map(|(cell, chance)| (cell, chance * f64::from(self.landscape.words[cell])))
+    #[inline(always)]
+    fn around(&self, own: Site, step: f64) -> [(Site, f64); 8] {
+        let ((x, y), chance) = (column_and_row(own), |by: i32| if by == 0 { 1.0 - 2.0 * step } else { step });
+        [(-1, -1), (0, -1), (1, -1), (-1, 0), (1, 0), (-1, 1), (0, 1), (1, 1)].map(|(dx, dy)| {
+            let other = site(x.wrapping_add_signed(dx), y.wrapping_add_signed(dy));
+            (other, chance(dy) * chance(dx) * f64::from(self.deme(other)))
+        })
     }
 }

@@ -7,6 +7,7 @@ mod levels;
 #[cfg(test)]
 mod rule;
 mod skipping;
+mod tenants;
 mod windows;
 
 pub(crate) use batch::batch;

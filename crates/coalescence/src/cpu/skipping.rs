@@ -11,6 +11,7 @@ use simt::rng::{exponential, philox, uniform_f64};
 
 use super::Watch;
 use super::demes::Demes;
+use super::tenants::Tenants;
 use crate::job::{Job, Run};
 use crate::state::State;
 
@@ -18,48 +19,6 @@ use crate::state::State;
 const STRIDE: u64 = 1 << 16;
 /// Events after which the last lineage is not followed any further.
 const RETIREMENT: u64 = 1 << 12;
-const FAN: usize = 8;
-
-/// Sums over the cells' rates. Each is added up afresh from its children, so none depends on history.
-struct Tree {
-    levels: Vec<Vec<[f64; FAN]>>,
-    total: f64,
-}
-
-impl Tree {
-    fn new(leaves: usize) -> Self {
-        let sizes = std::iter::successors(Some(leaves.div_ceil(FAN)), |&nodes| {
-            (nodes > 1).then(|| nodes.div_ceil(FAN))
-        });
-        Self { levels: sizes.map(|nodes| vec![[0.0; FAN]; nodes]).collect(), total: 0.0 }
-    }
-
-    fn set(&mut self, mut at: usize, mut sum: f64) {
-        for level in &mut self.levels {
-            let node = &mut level[at / FAN];
-            node[at % FAN] = sum;
-            (at, sum) = (
-                at / FAN,
-                ((node[0] + node[4]) + (node[1] + node[5])) + ((node[2] + node[6]) + (node[3] + node[7])),
-            );
-        }
-        self.total = sum;
-    }
-
-    /// The leaf at a fraction of the total. Rounding never leads to an empty one.
-    fn find(&self, fraction: f64) -> usize {
-        let (mut at, mut left) = (0, fraction * self.total);
-        for level in self.levels.iter().rev() {
-            let (mut child, mut before, mut sum) = (0, 0.0, 0.0);
-            for (i, &rate) in level[at].iter().enumerate() {
-                (child, before) = if (rate > 0.0) & (sum <= left) { (i, sum) } else { (child, before) };
-                sum += rate;
-            }
-            (at, left) = (at * FAN + child, left - before);
-        }
-        at
-    }
-}
 
 /// The chances that an event of one of a cell's `k` lineages is a departure, and that it changes anything.
 fn chances(cell: &Cell, k: usize, nu: f64) -> (f64, f64) {
@@ -73,15 +32,9 @@ fn chances(cell: &Cell, k: usize, nu: f64) -> (f64, f64) {
 #[inline(always)]
 pub(super) fn advance(job: &Job, run: &Run, state: &mut State, watch: Watch) {
     let (demes, rates) = (Demes::new(&job.model.landscape, run.rates.spread), &run.rates);
-    let mut tenants = vec![vec![]; demes.count()];
-    let mut left = state.live.len();
-    for lineage in state.live.drain(..) {
-        tenants[demes.of_place(lineage.place)].push(lineage.id);
-    }
-    let mut tree = Tree::new(tenants.len());
-    let update = |tree: &mut Tree, at: usize, cell: &Cell, k: usize, nu: f64| {
-        tree.set(at, k as f64 * cell.turnover * chances(cell, k, nu).1)
-    };
+    let (mut tenants, mut left) = (Tenants::new(&demes, job.individuals()), state.live.len());
+    state.live.drain(..).for_each(|lineage| tenants.admit(demes.of_place(lineage.place), lineage.id));
+    let rate_of = |cell: Cell, nu: f64| move |k: usize| k as f64 * cell.turnover * chances(&cell, k, nu).1;
     // Protracted speciation has three rates in turn. This one holds until `change`.
     let (mut nu, mut change) = (0.0, 0);
 
@@ -89,8 +42,8 @@ pub(super) fn advance(job: &Job, run: &Run, state: &mut State, watch: Watch) {
         if state.clock >= change {
             let phases = [(0.0, rates.earliest), (run.parameters.speciation, rates.latest)];
             (nu, change) = phases.into_iter().find(|phase| state.clock < phase.1).unwrap_or((1.0, u64::MAX));
-            for (at, ids) in tenants.iter().enumerate().filter(|(_, ids)| !ids.is_empty()) {
-                update(&mut tree, at, &demes.cell(at), ids.len(), nu);
+            for site in tenants.occupied().map(|(site, _)| site).collect::<Vec<_>>() {
+                tenants.change(site, |_| (), rate_of(demes.cell(site), nu));
             }
         }
         let step = state.tally.steps;
@@ -102,7 +55,7 @@ pub(super) fn advance(job: &Job, run: &Run, state: &mut State, watch: Watch) {
         let ((wait_and_who, which_cell), (what, whither)) = (draw(0), draw(1));
         let retires = left == 1 && step >= RETIREMENT && rates.lone_gap > 0.0;
         let rate =
-            if retires { nu * job.model.landscape.world.turnover / rates.lone_gap } else { tree.total };
+            if retires { nu * job.model.landscape.world.turnover / rates.lone_gap } else { tenants.total() };
         let wait = (f64::from(exponential(wait_and_who as u32)) / rate).min(f64::MAX);
         let time = (f64::from_bits(state.clock) + wait).next_up().to_bits().min(change);
         if time >= job.stop {
@@ -113,39 +66,43 @@ pub(super) fn advance(job: &Job, run: &Run, state: &mut State, watch: Watch) {
             continue;
         }
 
-        let at = tree.find(uniform_f64(which_cell));
-        let (cell, k) = (&demes.cell(at), tenants[at].len());
-        let id = tenants[at].swap_remove(mul_hi_u64(wait_and_who, k as u64) as usize);
-        update(&mut tree, at, cell, k - 1, nu);
-        let (departure, any) = chances(cell, k, nu);
+        let at = tenants.find(uniform_f64(which_cell));
+        let cell = demes.cell(at);
+        let take = |ids: &mut Vec<u32>| {
+            (ids.len(), ids.swap_remove(mul_hi_u64(wait_and_who, ids.len() as u64) as usize))
+        };
+        let (k, id) = tenants.change(at, take, rate_of(cell, nu));
+        let (departure, any) = chances(&cell, k, nu);
         let what = uniform_f64(what) * any;
         // The lineage that it hits, as its cell and its position there.
-        let (target, position) = if what < nu || retires {
+        let (target, cell, position) = if what < nu || retires {
             state.end(id, id, Ending { time, ..Ending::default() });
             state.tally = state.tally.join(Tally { species: 1, steps: 0, last: time });
             left -= 1;
             continue;
         } else if what < nu + departure || k == 1 {
             let target = demes.neighbour(at, whither);
-            (target, mul_hi_u64(draw(2).0, demes.cell(target).deme.into()))
+            let cell = demes.cell(target);
+            (target, cell, mul_hi_u64(draw(2).0, cell.deme.into()))
         } else {
-            (at, mul_hi_u64(whither, k as u64 - 1))
+            (at, cell, mul_hi_u64(whither, k as u64 - 1))
         };
-        if let Some(other) = tenants[target].get_mut(position as usize) {
-            let higher = id.max(*other);
-            *other = id.min(*other);
-            state.end(higher, *other, Ending { time, ..Ending::default() });
-            left -= 1;
-        } else {
-            tenants[target].push(id);
-            update(&mut tree, target, &demes.cell(target), tenants[target].len(), nu);
-        }
+        let arrive = |ids: &mut Vec<u32>| match ids.get_mut(position as usize) {
+            Some(other) => {
+                let higher = id.max(*other);
+                *other = id.min(*other);
+                state.end(higher, *other, Ending { time, ..Ending::default() });
+                left -= 1;
+            }
+            None => ids.push(id),
+        };
+        tenants.change(target, arrive, rate_of(cell, nu));
         if step % STRIDE == STRIDE - 1 && !watch(left) {
             break;
         }
     }
-    for (cell, ids) in tenants.into_iter().enumerate() {
-        state.live.extend((0..).zip(ids).map(|(i, id)| Lineage {
+    for (cell, ids) in tenants.occupied() {
+        state.live.extend((0..).zip(ids).map(|(i, &id)| Lineage {
             place: demes.place(cell, i),
             time: state.clock,
             step: 0,
