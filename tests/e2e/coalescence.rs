@@ -1,7 +1,7 @@
 //! `quadriga coalescence`, end to end.
 
-use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Output, Stdio};
 
 use quadriga_common::npy::Npz;
 use serde_json::{Value, json};
@@ -131,31 +131,17 @@ assert sum(parent is None for _, parent, _ in rows) == len(set(places["species"]
 #[test]
 fn a_signal_leaves_a_checkpoint() {
     let sandbox = Sandbox::new();
-    let keys = |name: &str| {
-        format!(
-            r#"(speciation: 1e-4, rng: Seed(1), {DISC}, {})"#,
-            plugin(&format!(r#"GlobalSpeciation(output: "{name}")"#))
-        )
-    };
-    sandbox.write("whole.ron", keys("whole.csv"));
-    sandbox.write("a.ron", keys("a.csv"));
-    let child = sandbox
-        .command("coalescence run a.ron --device cpu --threads 1")
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    // The file is opened after the signals are caught.
-    while !sandbox.path("a.csv.partial").exists() && !sandbox.path("a.csv").exists() {
-        std::thread::sleep(Duration::from_micros(200));
-    }
+    configure(&sandbox, "whole.ron", &plugin(r#"Csv(output: "whole.csv")"#));
+    configure(&sandbox, "a.ron", &plugin(r#"Csv(output: "a.csv"), Verbose()"#));
+    let mut command = sandbox.command("coalescence run a.ron --device cpu");
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    // Signals are caught before the first event, and the run cannot end while its events fill the pipe.
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    lines.find(|line| line.contains("disperses")).unwrap();
     signal(child.id());
-    let output = child.wait_with_output().unwrap();
-    assert!(
-        output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains("a.resume.ron"),
-        "{output:?}"
-    );
-    assert_eq!(run(&sandbox, "a.resume.ron")["richness"], run(&sandbox, "whole.ron")["richness"]);
+    assert!(lines.last().unwrap().contains("a.resume.ron"));
+    assert_eq!((child.wait().unwrap().code(), sandbox.path("a.csv").exists()), (Some(1), false));
+    assert_eq!(run(&sandbox, "a.resume.ron --quiet")["richness"], run(&sandbox, "whole.ron")["richness"]);
     assert_eq!(sandbox.read("a.csv"), sandbox.read("whole.csv"));
 }
 
@@ -188,7 +174,7 @@ fn parts_merge_and_logs_replay() {
     std::fs::rename(sandbox.path("log/1/0"), sandbox.path("log/1/1")).unwrap();
     sandbox.refuses("coalescence replay replay.ron", &["log/1/0", "left out"]);
     sandbox.refuses("coalescence merge a.0-of-2.part", &["part 1 of 2 is missing"]);
-    sandbox.refuses("coalescence merge a.ron", &["a.ron", "not a part file"]);
+    sandbox.refuses("coalescence merge a.ron", &["a.ron", "not a Quadriga coalescence part"]);
     sandbox.refuses("coalescence run a.ron", &["log.directory", "not empty"]);
 }
 
@@ -236,10 +222,64 @@ fn bad_input_is_refused_before_anything_runs() {
 #[cfg(target_os = "linux")]
 fn a_failed_write_is_an_error() {
     let sandbox = Sandbox::new();
-    for output in ["/dev/full", "absent/a.csv"] {
+    for (output, status) in [("/dev/full", 1), ("absent/a.csv", 2)] {
         configure(&sandbox, "a.ron", &plugin(&format!(r#"Csv(output: "{output}")"#)));
-        sandbox.fails("coalescence run a.ron", 1, &["cannot write", output]);
+        sandbox.fails("coalescence run a.ron", status, &["cannot write", output]);
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_full_disk_leaves_the_earlier_files() {
+    let pause = r#"pause: Pause(before: 0.5, config: "b.ron")"#.to_owned();
+    let part = "algorithm: Independent(parallelism_mode: IsolatedLandscape(partition: (rank: 0, size: 1)))";
+    // Blocks of 512 bytes. The pause's checkpoint would fit, but its list does not.
+    for (keys, arguments, blocks, outputs) in [
+        (plugin(r#"Csv(output: "out")"#), "", 16, &["out"][..]),
+        (plugin(r#"IndividualSpeciesFeather(output: "out")"#), "", 16, &["out"]),
+        (plugin(r#"IndividualSpeciesSQLite(output: "out")"#), "", 16, &["out"]),
+        (part.to_owned(), "--part-file out", 16, &["out"]),
+        (String::new(), "-o a.npz", 16, &["a.npz"]),
+        (pause, "", 400, &["b.ron", "b.ron.checkpoint"]),
+    ] {
+        let sandbox = Sandbox::new();
+        configure(&sandbox, "a.ron", &keys);
+        run(&sandbox, &format!("a.ron {arguments}"));
+        let contents = || outputs.iter().map(|name| sandbox.read(name)).collect::<Vec<_>>();
+        let (earlier, limit) = (contents(), format!(r#"ulimit -f {blocks}; exec "$0" "$@""#));
+        let program = sandbox.command(&format!("coalescence run a.ron --device cpu --seed 2 {arguments}"));
+        let output = launched(Command::new("sh").args(["-c", &limit]), &program);
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(1) && message.contains(outputs[0]), "{keys}: {output:?}");
+        assert!(contents() == earlier, "{keys}");
+    }
+}
+
+/// Runs `program` through a launcher that takes it as its last arguments.
+fn launched(launcher: &mut Command, program: &Command) -> Output {
+    let launcher = launcher.arg(program.get_program()).args(program.get_args());
+    launcher.current_dir(program.get_current_dir().unwrap()).output().unwrap()
+}
+
+#[cfg(feature = "mpi")]
+fn on_ranks(sandbox: &Sandbox, ranks: u32, arguments: &str) -> Value {
+    let mut mpirun = Command::new("mpirun");
+    mpirun.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", &ranks.to_string()]);
+    // Open MPI's defaults need rights that a container lacks, spin on a busy machine, and share a folder between jobs.
+    let folder = sandbox.path("");
+    for (key, value) in [
+        ("btl", "self,vader"),
+        ("pml", "ob1"),
+        ("btl_vader_single_copy_mechanism", "none"),
+        ("mpi_yield_when_idle", "1"),
+        ("orte_tmpdir_base", folder.to_str().unwrap()),
+    ] {
+        mpirun.args(["--mca", key, value]);
+    }
+    let program = sandbox.command(&format!("coalescence run --json --device cpu --threads 1 {arguments}"));
+    let output = launched(&mut mpirun, &program);
+    assert!(output.status.success(), "{output:?}");
+    serde_json::from_slice(&output.stdout).unwrap()
 }
 
 #[test]
@@ -249,30 +289,21 @@ fn one_two_and_three_ranks_agree() {
         r#"algorithm: Independent(), partitioning: MPI(), log: EventLog(directory: "log"), {}"#,
         plugin(r#"Csv(output: "a.csv")"#)
     );
-    for (keys, arguments) in [(&*with_events, ""), ("", "--replicates 5")] {
-        let [one, two, three] = ["1", "2", "3"].map(|ranks| {
+    let essence = |sandbox: &Sandbox, result: Value| {
+        (result["richness"].clone(), result["patterns"].clone(), std::fs::read(sandbox.path("a.csv")).ok())
+    };
+    let [single, _] = [(&*with_events, ""), ("", "--replicates 5")].map(|(keys, arguments)| {
+        let [one, two, three] = [1, 2, 3].map(|ranks| {
             let sandbox = Sandbox::new();
             configure(&sandbox, "a.ron", keys);
-            let program =
-                sandbox.command(&format!("coalescence run a.ron --json --device cpu --patterns {arguments}"));
-            let mut mpirun = Command::new("mpirun");
-            mpirun
-                .args(["--oversubscribe", "--mca", "btl", "self,vader", "-n", ranks])
-                .arg(program.get_program())
-                .args(program.get_args());
-            let output = mpirun
-                .envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")])
-                .current_dir(sandbox.path(""))
-                .output()
-                .unwrap();
-            assert!(output.status.success(), "{output:?}");
-            let result: Value = serde_json::from_slice(&output.stdout).unwrap();
-            (
-                result["richness"].clone(),
-                result["patterns"].clone(),
-                std::fs::read(sandbox.path("a.csv")).ok(),
-            )
+            essence(&sandbox, on_ranks(&sandbox, ranks, &format!("a.ron --patterns {arguments}")))
         });
         assert!(one == two && one == three && one.2.is_some() == arguments.is_empty());
-    }
+        one
+    });
+
+    let sandbox = Sandbox::new();
+    configure(&sandbox, "a.ron", &format!(r#"{with_events}, pause: Pause(before: 9.0, config: "b.ron")"#));
+    assert_eq!(on_ranks(&sandbox, 3, "a.ron")["finished"], false);
+    assert!(essence(&sandbox, on_ranks(&sandbox, 2, "b.ron --patterns")) == single);
 }

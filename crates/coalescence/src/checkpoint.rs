@@ -1,11 +1,11 @@
 //! The state of a paused run, as a value that can be stored.
 
-use bytemuck::{Pod, cast_slice};
 use quadriga_coalescence_kernels::lineage::Tally;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::job::{Job, Method, Run};
 use crate::state::State;
+use crate::stored::Bytes;
 use crate::{Error, Parameters, Result};
 
 /// All that a paused run needs to go on, on any device, as if it had never stopped.
@@ -75,17 +75,22 @@ fn is_sound(job: &Job, state: &State) -> bool {
     let (len, landscape) = (job.individuals(), &job.model.landscape);
     let is_in_order = matches!(job.method, Method::Skipping) || state.live.is_sorted_by(|a, b| a.id < b.id);
     let is_past = |time| matches!(job.method, Method::Levels(_)) || time <= state.clock;
+    let is_a_time = matches!(job.method, Method::Windows) || state.clock <= f64::INFINITY.to_bits();
+    let mut is_live = vec![false; len];
+    let mut is_new =
+        |id: u32| is_live.get_mut(id as usize).is_some_and(|seen| !std::mem::replace(seen, true));
     is_in_order
+        && is_a_time
+        && state.tally.species <= len as u64
         && state.parents.len() == len
         && [0, len].contains(&state.endings.len())
         && (0..).zip(&state.parents).all(|(id, &parent)| parent <= id)
         && state.live.iter().all(|lineage| {
             let is_placed = landscape.place(landscape.slot(lineage.place)) == Some(lineage.place);
-            (lineage.id as usize) < len && lineage.run == 0 && is_placed && is_past(lineage.time)
+            is_new(lineage.id) && lineage.run == 0 && is_placed && is_past(lineage.time)
         })
 }
 
-/// Arrays are stored as their bytes.
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {
     origin: Origin,
@@ -94,25 +99,10 @@ struct Stored<'a> {
     arrays: [Bytes<'a>; 3],
 }
 
-#[derive(Deserialize)]
-struct Bytes<'a>(&'a [u8]);
-
-impl Serialize for Bytes<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.0)
-    }
-}
-
-impl Bytes<'_> {
-    fn to_vec<T: Pod>(&self) -> Vec<T> {
-        bytemuck::pod_collect_to_vec(self.0)
-    }
-}
-
 impl Serialize for Checkpoint {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
         let State { clock, live, parents, endings, tally } = &self.state;
-        let arrays = [cast_slice(live), cast_slice(parents), cast_slice(endings)].map(Bytes);
+        let arrays = [Bytes::of(live), Bytes::of(parents), Bytes::of(endings)];
         Stored { origin: self.origin, counts: [*clock, tally.species, tally.steps, tally.last], arrays }
             .serialize(serializer)
     }

@@ -7,11 +7,9 @@ use rayon::prelude::*;
 use crate::cuda::{Batch, Cuda};
 use crate::events::Sieve;
 use crate::genealogy::Branches;
-use crate::job::{Job, Method, Run, is_narrow};
+use crate::job::{Job, Run, is_narrow};
 use crate::state::State;
-use crate::{
-    Algorithm, Checkpoint, Error, Keep, Model, Options, Outcome, Parameters, Result, Sink, Summary, cpu,
-};
+use crate::{Algorithm, Checkpoint, Error, Model, Options, Outcome, Parameters, Result, Sink, Summary, cpu};
 
 /// Runs models on a device. Keep it between runs: it holds the landscape that it last uploaded.
 pub struct Engine {
@@ -155,23 +153,7 @@ impl Engine {
         rates: &[f64],
         progress: Progress,
     ) -> Result<Vec<Outcome>> {
-        const KEY: &str = "speciation_rates";
-        // Only windows count the events of each branch.
-        let job = Job { model, method: Method::Windows, keep: Keep::Genealogy, stop: u64::MAX };
-        let run = job.run(parameters)?;
-        job.check_ends(&run)?;
-        if let Some(rate) = rates.iter().find(|rate| !(parameters.speciation..=1.0).contains(*rate)) {
-            return Err(Error::invalid(
-                KEY,
-                format!("{rate} is not between speciation, {}, and 1", parameters.speciation),
-            ));
-        }
-        if model.landscape.world.local.cells != 0 {
-            return Err(Error::invalid(
-                KEY,
-                "the tree of a spatially implicit run does not say where speciation is possible; sweep instead",
-            ));
-        }
+        let (job, run) = Job::with_rates(model, parameters, rates)?;
         let total = model.individuals();
         let mut state = State::new(&job, &run);
         let (start, mut steps_before) = (state.clock, vec![]);
@@ -252,28 +234,4 @@ enum Reached {
 /// Whether to go on.
 fn report(progress: Progress, done: u64, total: u64) -> bool {
     progress.report("lineages", done, total).is_ok()
-}
-
-impl Job<'_> {
-    fn suits_gpu(&self) -> bool {
-        !matches!(self.method, Method::Skipping) && self.individuals() > 0
-    }
-}
-
-impl Model {
-    /// Roughly the events that a GPU could simulate of these runs: for choosing a device.
-    pub fn parallel_steps(&self, parameters: &[Parameters], options: &Options) -> f64 {
-        let ends = parameters.first().into_iter().chain(parameters.last());
-        if !ends.filter_map(|run| Job::new(self, options, run).ok()).any(|job| job.suits_gpu()) {
-            return 0.0;
-        }
-        // Ewens' richness over the rate, as if the community were well mixed and a few times the sample if unbounded.
-        let (landscape, sampled) = (&self.landscape, self.individuals() as f64);
-        let slots = landscape.slots_before.last().copied().unwrap_or(landscape.world.meta.slots()) as f64;
-        let community = if slots > 0.0 { slots } else { 4.0 * sampled };
-        parameters
-            .iter()
-            .map(|run| (community * (sampled / (run.speciation * community)).ln_1p()).max(sampled))
-            .sum()
-    }
 }

@@ -12,7 +12,7 @@ use crate::{Algorithm, Error, Keep, Kernel, Model, Options, Parameters, Result};
 pub(crate) const GAP: f64 = (1u64 << TICK_BITS) as f64;
 /// Maps that keep all but this share of their dispersals at home go to [`Method::Skipping`].
 const SEDENTARY: f64 = 1.0 / 8.0;
-/// So do closed rasters up to this sigma, at which one jump in 10^16 passes the next cell.
+/// So do rasters up to this sigma, at which one jump in 10^16 passes the next cell.
 const NARROW: f64 = 0.18;
 /// Where turnover is uneven, the last lineage is followed to its end at speciation rates from this one up.
 const FOLLOWED: f64 = 1e-7;
@@ -69,6 +69,32 @@ impl<'a> Job<'a> {
             Algorithm::Auto => Method::Windows,
         };
         Ok(Self { model, method, keep: options.keep, stop: u64::MAX })
+    }
+
+    /// A job whose tree takes these further speciation rates, and its run.
+    pub fn with_rates(model: &'a Model, parameters: &Parameters, rates: &[f64]) -> Result<(Self, Run)> {
+        const KEY: &str = "speciation_rates";
+        // Only windows count the events of each branch.
+        let job = Self { model, method: Method::Windows, keep: Keep::Genealogy, stop: u64::MAX };
+        let run = job.run(parameters)?;
+        job.check_ends(&run)?;
+        if let Some(rate) = rates.iter().find(|rate| !(parameters.speciation..=1.0).contains(*rate)) {
+            return Err(Error::invalid(
+                KEY,
+                format!("{rate} is not between speciation, {}, and 1", parameters.speciation),
+            ));
+        }
+        if model.landscape.world.local.cells != 0 {
+            return Err(Error::invalid(
+                KEY,
+                "the tree of a spatially implicit run does not say where speciation is possible; sweep instead",
+            ));
+        }
+        Ok((job, run))
+    }
+
+    pub fn suits_gpu(&self) -> bool {
+        !matches!(self.method, Method::Skipping) && self.individuals() > 0
     }
 
     pub fn individuals(&self) -> usize {
@@ -165,8 +191,7 @@ fn is_sedentary(landscape: &Landscape) -> bool {
 }
 
 pub(crate) fn is_narrow(landscape: &Landscape, parameters: &Parameters) -> bool {
-    let is_closed_raster = matches!(landscape.layout, Layout::Raster) && landscape.world.grid.outside == 0;
-    is_closed_raster
+    matches!(landscape.layout, Layout::Raster)
         && matches!(kernel(landscape, parameters.sigma), Ok(Some(Kernel::Normal { sigma })) if sigma <= NARROW)
 }
 

@@ -16,6 +16,7 @@
 mod checkpoint;
 mod community;
 pub mod config;
+mod cost;
 mod cpu;
 mod cuda;
 mod engine;

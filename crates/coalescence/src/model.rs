@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::landscape::{Landscape, Layout};
 use crate::sample::Sample;
+use crate::stored::{Bytes, checksum};
 use crate::{Error, Location, Result, Sampling, Scenario, Slot, Transform};
 
 /// A checked landscape and its sample, ready for any number of runs. Clones are cheap.
@@ -125,27 +126,10 @@ impl Model {
         Frame { origin, width, height, transform: landscape.transform }
     }
 
-    /// A checksum of the landscape and the sample.
-    pub(crate) fn fingerprint(&self) -> u32 {
-        use bytemuck::{bytes_of, cast_slice};
-        let (landscape, mut sum) = (&self.landscape, crc32fast::Hasher::new());
-        let (cells, links, words) =
-            (cast_slice(&landscape.cells), cast_slice(&landscape.links), cast_slice(&landscape.words));
-        for bytes in [
-            bytes_of(&landscape.world),
-            cells,
-            links,
-            words,
-            cast_slice(&self.sample.spans),
-            bytes_of(&self.sample.len),
-        ] {
-            sum.update(bytes);
-        }
-        sum.update(format!("{:?}", landscape.kernel).as_bytes());
-        for (reference, time) in &self.sample.listed {
-            sum.update(bytes_of(&[*reference, time.to_bits()]));
-        }
-        sum.finalize()
+    /// A checksum of the landscape and the sample, which later versions keep as it is.
+    pub fn fingerprint(&self) -> u32 {
+        let Sample { spans, len, listed } = &*self.sample;
+        checksum(&(self.landscape.fingerprint(), Bytes::of(spans), len, listed))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use quadriga_coalescence_kernels::auto::{LONGEST_WINDOW, Window};
 use quadriga_coalescence_kernels::independent::Clock;
+use quadriga_coalescence_kernels::world::TERRAIN;
 
 use crate::job::{GAP, Job, Run};
 use crate::{Error, Result};
@@ -10,6 +11,15 @@ use crate::{Error, Result};
 const LAST_TICK: u64 = 1 << 62;
 /// The longest hash chain that windows aim for.
 const CHAIN: f64 = 96.0;
+/// The most events of `Independent` in a round: of all lineages, and of each. A desktop ends a launch after 2 s, and an
+/// H100 takes about 7 ms over the first and 25 ms over the second, which leaves room for a card 30 times slower.
+const ROUND: f64 = (1u32 << 27) as f64;
+const WALK: f64 = 8192.0;
+
+/// The lineages on terrain that a GPU leaves to the host, whose cores take a step some twenty times sooner than its threads.
+pub(crate) fn handed_to_host() -> usize {
+    32 * rayon::current_num_threads()
+}
 
 /// Chooses the windows of `Auto`.
 pub(crate) struct Windows {
@@ -82,6 +92,10 @@ pub(crate) struct Levels {
     gap: f64,
     /// The most gaps in a round, however few lineages are left.
     longest: f64,
+    /// The most gaps in a round, over all lineages.
+    work: f64,
+    /// The speed of events, as a share of that with bins of the best length.
+    speed: f64,
     /// Events to report in a gap, for each lineage.
     reported: f64,
 }
@@ -98,10 +112,12 @@ impl Levels {
             _ => landscape.world.turnover,
         };
         let lifetime = runs.iter().map(|run| 1.0 / run.parameters.speciation).fold(0.0, f64::max);
-        // A round stays short enough for a watchdog, even where most bins are empty or very full.
+        // An event costs more where most bins are empty, or very full.
         let mean = turnover * clock.delta_t;
-        let longest = (lifetime / 2.0).max(8.0).min(32768.0 * mean.min(4.0 / mean).min(1.0));
-        Self { stop: job.stop, delta_t: clock.delta_t, gap: 1.0 / turnover, longest, reported }
+        let speed = mean.min(4.0 / mean).min(1.0);
+        let longest = (lifetime / 2.0).max(8.0).min(WALK * speed);
+        let work = if landscape.family() == TERRAIN { ROUND / 4.0 } else { ROUND };
+        Self { stop: job.stop, delta_t: clock.delta_t, gap: 1.0 / turnover, longest, work, speed, reported }
     }
 
     /// The level after `clock`, such that there are about `events` to report at most.
@@ -110,7 +126,8 @@ impl Levels {
         let gaps = (now / self.gap / 2.0)
             .max(2.0)
             .min(self.longest)
-            .min(2e9 / lineages)
+            // More lineages than that need a card with the memory for them, which is faster too.
+            .min((self.work / lineages).max(2.0) * self.speed)
             .min(events / (lineages * self.reported));
         let level = now + gaps * self.gap;
         // A level between two bins spares looking through a bin twice.

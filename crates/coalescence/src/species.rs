@@ -67,8 +67,9 @@ impl SpeciesTable {
 
     /// Joins parts of one run of `Independent`, in which a speciation is the same whoever reaches it.
     pub fn merge(parts: impl IntoIterator<Item = Self>) -> Self {
-        let (mut all, mut numbers) = (Self::default(), HashMap::new());
+        let (mut all, mut numbers, mut has_everybody) = (Self::default(), HashMap::new(), true);
         for part in parts {
+            has_everybody &= part.rows.is_empty() == part.founders.is_empty();
             let number = |&founder: &Founder| {
                 *numbers.entry(founder).or_insert_with(|| {
                     all.founders.push(founder);
@@ -81,6 +82,9 @@ impl SpeciesTable {
                     .into_iter()
                     .map(|(reference, slot, species)| (reference, slot, numbers[species as usize])),
             );
+        }
+        if !has_everybody {
+            all.forget_individuals();
         }
         all.in_order()
     }
@@ -123,8 +127,18 @@ impl SpeciesTable {
     }
 
     /// Forgets the individuals, for when only richness is wanted.
-    pub(crate) fn founders_only(self) -> Self {
-        Self { rows: vec![], ..self }
+    pub(crate) fn forget_individuals(&mut self) {
+        self.rows = vec![];
+    }
+
+    /// Gives each lineage that has not ended the reference that another part knows it by.
+    pub(crate) fn with_pending(mut self, known_as: impl Fn(u64) -> u64) -> Self {
+        for founder in &mut self.founders {
+            if let Founder::Pending(reference) = founder {
+                *reference = known_as(*reference);
+            }
+        }
+        self
     }
 
     pub(crate) fn is_sound(&self) -> bool {

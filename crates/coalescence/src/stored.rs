@@ -1,44 +1,57 @@
-//! Our own files: a line that names the kind and the version, a postcard body, and its CRC-32.
+//! Our own files: postcard in the workspace's frame.
+//!
+//! `tests/data` holds files of each version, which every later one must still open.
 
-use std::io::{Read, Write};
+use std::io::{self, BufWriter};
 use std::path::Path;
 
-use quadriga_common::{FileError, write_file};
-use serde::Serialize;
+use bytemuck::Pod;
+use quadriga_common::{Checksummed, StoredFormat};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{Error, Result};
 
-/// Raised whenever a stored type, or what a seed leads to, changes.
-const VERSION: u32 = 1;
+/// Its version rises whenever a stored type, or what a seed leads to, changes.
+pub(crate) const CHECKPOINT: StoredFormat = StoredFormat { kind: "coalescence checkpoint", version: 1 };
+/// Likewise.
+pub(crate) const PART: StoredFormat = StoredFormat { kind: "coalescence part", version: 1 };
 
-fn heading(kind: &str) -> String {
-    format!("quadriga coalescence {kind}, version ")
-}
-
-pub(crate) fn save(path: &Path, kind: &str, value: &impl Serialize) -> Result<()> {
+pub(crate) fn save(path: &Path, format: StoredFormat, value: &impl Serialize) -> Result<()> {
     let body = postcard::to_stdvec(value).map_err(|error| Error::output(path, error))?;
-    Ok(write_file(path, |file| {
-        writeln!(file, "{}{VERSION}", heading(kind))?;
-        file.write_all(&body)?;
-        file.write_all(&crc32fast::hash(&body).to_le_bytes())
-    })?)
+    Ok(format.write(path, |file| file.write_all(&body))?)
 }
 
-pub(crate) fn load<T: DeserializeOwned>(path: &Path, kind: &str) -> Result<T> {
-    let (failed, heading) = (FileError::reading(path), heading(kind));
-    let (mut file, mut bytes) = (std::fs::File::open(path).map_err(failed)?, vec![]);
-    (&mut file).take(heading.len() as u64).read_to_end(&mut bytes).map_err(failed)?;
-    if bytes != heading.as_bytes() {
-        return Err(Error::input(path, format!("it is not a {kind} file")));
+pub(crate) fn load<T: DeserializeOwned>(path: &Path, format: StoredFormat) -> Result<T> {
+    postcard::from_bytes(&format.read(path)?.body)
+        .map_err(|_| Error::input(path, format!("the {} is damaged", format.kind)))
+}
+
+/// The CRC-32 of a value as it would be stored.
+pub(crate) fn checksum(value: &impl Serialize) -> u32 {
+    let writer = postcard::to_io(value, BufWriter::new(Checksummed::new(io::sink()))).ok();
+    writer
+        .and_then(|writer| writer.into_inner().ok())
+        .expect("numbers serialise, and a sink takes all")
+        .checksum()
+}
+
+/// An array, stored as its bytes.
+#[derive(Deserialize)]
+pub(crate) struct Bytes<'a>(&'a [u8]);
+
+impl Serialize for Bytes<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
     }
-    bytes.clear();
-    file.read_to_end(&mut bytes).map_err(failed)?;
-    let other_version = || {
-        Error::input(path, format!("it is not of version {VERSION}, the only one that this program reads"))
-    };
-    let rest = bytes.strip_prefix(format!("{VERSION}\n").as_bytes()).ok_or_else(other_version)?;
-    let body = rest.split_last_chunk().filter(|(body, sum)| crc32fast::hash(body).to_le_bytes() == **sum);
-    body.and_then(|(body, _)| postcard::from_bytes(body).ok())
-        .ok_or_else(|| Error::input(path, "it is cut off or damaged"))
+}
+
+impl<'a> Bytes<'a> {
+    pub fn of<T: Pod>(array: &'a [T]) -> Self {
+        Self(bytemuck::cast_slice(array))
+    }
+
+    pub fn to_vec<T: Pod>(&self) -> Vec<T> {
+        bytemuck::pod_collect_to_vec(self.0)
+    }
 }

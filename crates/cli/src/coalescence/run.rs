@@ -7,7 +7,7 @@ use quadriga_coalescence::config::Config;
 use quadriga_coalescence::study::{Report, Request, Study};
 use quadriga_coalescence::{Algorithm, Engine, Error, LineageCount, Summary};
 use quadriga_common::OutputFile;
-use quadriga_device::{Device, DeviceChoice, Gpu};
+use quadriga_device::{Device, DeviceChoice, GPU_START_SECONDS, Gpu};
 use serde_json::{Value, json};
 
 use super::launcher::Rank;
@@ -36,7 +36,7 @@ pub struct Command {
     /// Add the lineages through time of a single run to the JSON
     #[arg(long, conflicts_with_all = ["replicates", "speciation", "sigma"])]
     timeline: bool,
-    /// The configuration that Ctrl-C or SIGTERM writes to resume with [default: CONFIG.resume.ron]
+    /// The configuration that Ctrl-C or SIGTERM writes to resume with [default: CONFIG.resume.ron, numbered if that is taken]
     #[arg(long, value_name = "FILE")]
     resume_file: Option<PathBuf>,
     /// Where an isolated part is saved [default: CONFIG.RANK-of-SIZE.part]
@@ -47,16 +47,8 @@ pub struct Command {
 }
 
 impl Command {
-    fn request(&self, path: &Path) -> Request {
-        let resume_file = if path.to_string_lossy().ends_with(".resume.ron") {
-            path.to_owned()
-        } else {
-            path.with_extension("resume.ron")
-        };
-        // A configuration may lie in a folder that cannot be written.
-        let writable = |path: PathBuf| {
-            if OutputFile::check(&path).is_ok() { path } else { path.file_name().unwrap_or_default().into() }
-        };
+    fn request(&self, config: &Config) -> Request {
+        let Request { resume_file, part_file, .. } = Request::beside(config);
         Request {
             seed: self.seed,
             replicates: self.replicates,
@@ -64,8 +56,8 @@ impl Command {
             sigma: self.sigma.clone(),
             labelled: self.results.labelled_runs(),
             timeline: self.timeline,
-            resume_file: self.resume_file.clone().unwrap_or_else(|| writable(resume_file)),
-            part_file: self.part_file.clone().unwrap_or_else(|| writable(path.with_extension("{}.part"))),
+            resume_file: self.resume_file.clone().unwrap_or(resume_file),
+            part_file: self.part_file.clone().unwrap_or(part_file),
         }
     }
 }
@@ -87,15 +79,21 @@ pub fn run(command: Command, rank: Rank, session: &Session) -> Result<()> {
             session.note(line);
         }
     };
-    let request = command.request(if text.is_some() { Path::new("coalescence") } else { &command.config });
+    let request = command.request(&config);
     command.resume_file.as_deref().map(OutputFile::check).transpose()?;
     let study = Study::new(config, request, rank.cluster, &say).map_err(located)?;
     let (model, algorithm) = (study.model().clone(), study.algorithm());
     command.results.check(Some(model.frame()))?;
     study.check_outputs(&command.results.paths())?;
 
-    let device = device(&study, &rank, session)?;
+    let mut device = device(&study, &rank, session)?;
     let mut engine = Engine::new(&device)?;
+    if let (DeviceChoice::Auto, Device::Gpu(_)) = (session.choice(), &device)
+        && let Err(too_large @ Error::TooLarge { .. }) = study.check_room(&engine)
+    {
+        device = session.cpu_because(too_large);
+        engine = Engine::new(&device)?;
+    }
     session.catch_interrupts()?;
     let report = session.with_progress(|progress| study.run(&mut engine, progress)).map_err(located)?;
     if !is_first {
@@ -128,17 +126,18 @@ pub fn run(command: Command, rank: Rank, session: &Session) -> Result<()> {
 
 /// The ranks of a machine take its GPUs in turn, unless one is named by a number above 0.
 fn device(study: &Study, rank: &Rank, session: &Session) -> Result<Device> {
-    let seconds_a_step = if study.algorithm() == Algorithm::Auto { 40e-9 } else { 150e-9 };
-    let core_seconds = study.parallel_steps() * seconds_a_step;
-    if core_seconds == 0.0 && session.choice() == DeviceChoice::Auto {
-        return Ok(session.cpu_because("skipping the dispersals within a cell leaves no work for a GPU"));
+    let (saving, choice) = (study.gpu_saving(), session.choice());
+    if saving == 0.0 && choice == DeviceChoice::Auto {
+        return Ok(session.cpu_because("the job has too little that a GPU could do in parallel"));
     }
-    let gpus = || Gpu::list().map_or(0, |gpus| gpus.len());
-    if rank.local > 0 && matches!(session.choice(), DeviceChoice::Auto | DeviceChoice::Cuda(0)) && gpus() > 1
-    {
-        return Ok(Device::Gpu(Gpu::open(rank.local % gpus())?));
+    let takes_its_turn = match choice {
+        DeviceChoice::Auto => saving >= GPU_START_SECONDS * rayon::current_num_threads() as f64,
+        _ => choice == DeviceChoice::Cuda(0),
+    };
+    match (rank.local > 0 && takes_its_turn).then(|| Gpu::list().map_or(0, |gpus| gpus.len())) {
+        Some(gpus @ 2..) => Ok(Device::Gpu(Gpu::open(rank.local % gpus)?)),
+        _ => session.device_for(saving),
     }
-    session.device_for(core_seconds)
 }
 
 fn describe(report: &Report, individuals: u64, algorithm: Algorithm, device: &Device) -> Value {

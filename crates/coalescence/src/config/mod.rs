@@ -170,6 +170,10 @@ impl Config {
         Ok(config)
     }
 
+    pub(crate) fn seed(&self) -> Option<u64> {
+        if let Some(Rng::Seed(seed)) = self.rng { Some(seed) } else { None }
+    }
+
     /// The threads that `partitioning` asks for.
     pub fn threads(&self) -> Option<usize> {
         if let Partitioning::Threads { threads, .. } = self.partitioning {
@@ -257,8 +261,8 @@ impl Sample {
     }
 
     /// Of all but the path of the mask, which changes when a folder moves.
-    pub fn checksum(&self) -> Result<u32> {
-        Ok(crc32fast::hash(print(&(self.percentage, self.mask.is_some(), &self.origin))?.as_bytes()))
+    pub fn checksum(&self) -> u32 {
+        crate::stored::checksum(&(self.percentage, self.mask.is_some(), &self.origin))
     }
 
     fn load(&self) -> Result<Sampling> {

@@ -19,6 +19,8 @@ use crate::state::State;
 
 /// Bytes for each individual: two lineages, a note, two entries of the table and a parent.
 pub(super) const BYTES: u64 = 92;
+/// The least bytes beside those: room for a few events, and the tallies.
+pub(super) const FIXED_BYTES: u64 = 1 << 18;
 /// Lineages for each multiprocessor, up to which each gets a whole warp.
 const TAIL: usize = 20;
 

@@ -17,6 +17,7 @@ use simt::{Kernel, PtrMut};
 use crate::cpu::Watch;
 use crate::events::Sieve;
 use crate::job::{Job, Method, Run};
+use crate::pace::handed_to_host;
 use crate::state::State;
 use crate::{Error, Keep, Model, Outcome, Result};
 
@@ -103,7 +104,10 @@ impl Cuda {
 
     /// How many replicates make a batch. Fails if not even one fits.
     pub fn runs_at_once(&self, job: &Job) -> Result<usize> {
-        let each = if matches!(job.method, Method::Windows) { windows::BYTES } else { levels::BYTES };
+        let (each, fixed) = match job.method {
+            Method::Windows => (windows::BYTES, windows::fixed_bytes(&self.queue)),
+            _ => (levels::BYTES, levels::FIXED_BYTES),
+        };
         let each = each + if job.keeps_endings() { 32 } else { 0 };
         let (individuals, landscape) = (job.model.individuals(), &job.model.landscape);
         let tables = size_of_val(&landscape.links[..])
@@ -114,7 +118,7 @@ impl Cuda {
         } else {
             (tables + size_of_val(&job.model.sample.spans[..])) as u64
         };
-        let (wanted, available) = (individuals * each + tables, self.queue.gpu.free_memory()?);
+        let (wanted, available) = (individuals * each + tables + fixed, self.queue.gpu.free_memory()?);
         if wanted > available {
             return Err(Error::TooLarge { individuals, wanted, available, memory: "GPU" });
         }
@@ -231,11 +235,9 @@ impl Flight<'_> {
 
     /// Whether the device has more to do.
     ///
-    /// On terrain a walk cannot be cut up, and a core takes a step some twenty times sooner than a
-    /// GPU thread. The last few lineages go to the host if their walks outlast the transfer.
+    /// On terrain a walk cannot be cut up, so the last few lineages go to the host if their walks outlast the transfer.
     fn goes_on(&self) -> bool {
-        let is_tail = self.job.model.landscape.family() == TERRAIN
-            && self.len <= 32 * rayon::current_num_threads().min(self.len);
+        let is_tail = self.job.model.landscape.family() == TERRAIN && self.len <= handed_to_host();
         let is_long =
             || self.runs.iter().any(|run| 2000.0 / run.rates.chance > self.parents.len() as f64 + 2e5);
         self.len > 0 && self.clock < self.job.stop && !self.is_interrupted && !(is_tail && is_long())

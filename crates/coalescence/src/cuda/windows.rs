@@ -53,14 +53,23 @@ struct Room {
     meetings: usize,
 }
 
+/// Enough stays to keep the GPU busy, and few enough for the heads of their chains to stay in its cache.
+fn budget(queue: &Queue) -> usize {
+    16 * queue.resident_threads()
+}
+
+/// The least bytes beside [`BYTES`]: the sums of chunks, and room for the status, the tallies and a scan.
+pub(super) fn fixed_bytes(queue: &Queue) -> u64 {
+    (3 * budget(queue) / 4 * size_of::<u64>() + (1 << 19)) as u64
+}
+
 pub(super) fn advance(
     queue: &mut Queue,
     flight: &mut Flight,
     state: Option<State>,
     watch: Watch,
 ) -> Result<Vec<Lineage>> {
-    // Enough stays to keep the GPU busy, and few enough for the heads of their chains to stay in its cache.
-    let budget = 16 * queue.resident_threads();
+    let budget = budget(queue);
     let mut scratch = Scratch::new(queue, flight, budget)?;
     flight.start(queue, state, scratch.arena.slice_mut(..flight.len))?;
     let mut windows = Windows::new(flight.job);
@@ -97,7 +106,8 @@ pub(super) fn advance(
 impl Scratch {
     fn new(queue: &Queue, flight: &Flight, budget: usize) -> Result<Self> {
         let (gpu, len) = (&queue.gpu, flight.len);
-        let (landscape, free) = (&flight.job.model.landscape, gpu.free_memory()? as usize);
+        let landscape = &flight.job.model.landscape;
+        let free = gpu.free_memory()?.saturating_sub(fixed_bytes(queue)) as usize;
         let fills_habitat =
             landscape.family() == MIXED && landscape.world.meta.slots() <= 2 * flight.job.model.individuals();
         let each = if fills_habitat || len * ROOMY > free / 2 { TIGHT } else { ROOMY };

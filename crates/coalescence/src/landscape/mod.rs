@@ -4,9 +4,11 @@ mod map;
 mod noise;
 mod raster;
 
+use quadriga_coalescence_kernels::noise::PERMUTATION;
 use quadriga_coalescence_kernels::world::{self, Cell, Link, Pool, Shape, Tables, World};
 
 use crate::error::Range;
+use crate::stored::{Bytes, checksum};
 use crate::{Error, Kernel, Region, Result, Scenario, Slot, Transform, Turnover};
 
 const SIDE: u64 = 1 << 32;
@@ -250,6 +252,21 @@ impl Landscape {
         };
         let Slot { x, y, i } = self.slot(place);
         self.slots_before[(y * width + x) as usize] + u64::from(i)
+    }
+
+    /// A checksum of all that a seed's result depends on, and of no table that only saves time.
+    pub fn fingerprint(&self) -> u32 {
+        let World { local, meta, migration, noise, grid, .. } = self.world;
+        let (areas, words) = match self.layout {
+            Layout::Mixed { local_area, meta_area } => ([local_area, meta_area], 0),
+            Layout::Torus { coverage, .. } => (Default::default(), coverage.map_or(0, |_| PERMUTATION)),
+            Layout::Map { width, height } => ([(width.into(), height.into()); 2], 0),
+            Layout::Raster => ([(grid.width.into(), grid.height.into()); 2], grid.width * grid.height),
+        };
+        let noise = (noise.frequency, noise.persistence, noise.threshold, noise.octaves);
+        let tables =
+            [Bytes::of(&self.cells), Bytes::of(&self.links), Bytes::of(&self.words[..words as usize])];
+        checksum(&(areas, [local.deme, meta.deme], migration, self.kernel, noise, grid.outside, tables))
     }
 
     pub fn stranded(&self, place: u64) -> Error {

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use quadriga_common::{FileError, OutputFile};
+use quadriga_common::{Checksummed, FileError, OutputFile};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -21,36 +21,21 @@ pub(super) enum Columns {
     Coverage,
 }
 
+/// What a file held at a pause.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Mark {
+    pub columns: Columns,
+    len: u64,
+    checksum: u32,
+}
+
+type Sum = Checksummed<io::Sink>;
+
 pub(super) struct Csv {
     columns: Columns,
     backlog: Vec<Event>,
-    file: Summed<OutputFile>,
-}
-
-/// Counts and checksums what passes through.
-struct Summed<W> {
-    writer: W,
-    len: u64,
-    sum: crc32fast::Hasher,
-}
-
-impl<W> Summed<W> {
-    fn new(writer: W) -> Self {
-        Self { writer, len: 0, sum: crc32fast::Hasher::new() }
-    }
-}
-
-impl<W: Write> Write for Summed<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.writer.write(bytes)?;
-        self.sum.update(&bytes[..written]);
-        self.len += written as u64;
-        Ok(written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush()
-    }
+    file: OutputFile,
+    sum: Sum,
 }
 
 impl Columns {
@@ -77,24 +62,56 @@ impl Columns {
     }
 }
 
-impl Csv {
-    /// With a mark, the new file starts as the old one was at the pause.
-    pub fn open(path: &Path, columns: Columns, mark: Option<(Columns, u64, u32)>) -> Result<Self> {
-        let earlier = |len| File::open(path).map(|file| file.take(len)).map_err(FileError::reading(path));
-        if let Some((_, len, sum)) = mark {
-            let mut seen = Summed::new(io::sink());
-            io::copy(&mut earlier(len)?, &mut seen).map_err(FileError::reading(path))?;
-            if (seen.len, seen.sum.finalize()) != (len, sum) {
-                return Err(Error::input(path, "it no longer starts with what the paused run wrote"));
-            }
+impl Mark {
+    /// The sum of the start of a file, if that is what was marked.
+    fn find_in(&self, path: &Path) -> Option<Sum> {
+        let mut sum = Sum::new(io::sink());
+        io::copy(&mut File::open(path).ok()?.take(self.len), &mut sum).ok()?;
+        ((sum.bytes(), sum.checksum()) == (self.len, self.checksum)).then_some(sum)
+    }
+
+    /// Goes on with the partial file of an interrupted run, or else with a copy of one that was finished or put aside.
+    fn reopen(&self, path: &Path) -> Result<(OutputFile, Sum)> {
+        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        // What went to a pipe or a device has been delivered.
+        if path.exists() && !path.is_file() {
+            return Ok((OutputFile::streamed(path)?, Sum::new(io::sink())));
         }
-        let mut file = Summed::new(OutputFile::streamed(path)?);
-        let started = match mark {
-            Some((_, len, _)) => io::copy(&mut earlier(len)?, &mut file).map(drop),
-            None => writeln!(file, "{}", columns.header()),
+        let partial = target.with_added_extension("partial");
+        if let Some(sum) = self.find_in(&partial) {
+            return Ok((OutputFile::continued(path, self.len)?, sum));
+        }
+        let aside = (1u32..).map(|number| partial.with_added_extension(number.to_string()));
+        let mut sources = [target].into_iter().chain(aside.take_while(|path| path.exists()));
+        let (source, sum): (PathBuf, _) =
+            sources.find_map(|source| self.find_in(&source).map(|sum| (source, sum))).ok_or_else(|| {
+                Error::input(path, "neither it nor its .partial file starts with what the paused run wrote")
+            })?;
+        let mut source = File::open(&source).map_err(FileError::reading(&source))?.take(self.len);
+        let mut file = OutputFile::streamed(path)?;
+        io::copy(&mut source, &mut file).map_err(FileError::writing(path))?;
+        Ok((file, sum))
+    }
+}
+
+impl Csv {
+    /// With a mark, the file starts as it was at the pause.
+    pub fn open(path: &Path, columns: Columns, mark: Option<Mark>) -> Result<Self> {
+        let (file, sum) = match mark {
+            Some(mark) => mark.reopen(path)?,
+            None => (OutputFile::streamed(path)?, Sum::new(io::sink())),
         };
-        started.map_err(FileError::writing(path))?;
-        Ok(Self { columns, backlog: vec![], file })
+        let mut csv = Self { columns, backlog: vec![], file, sum };
+        if mark.is_none() {
+            csv.write(&[format!("{}\n", columns.header()).into_bytes()])?;
+        }
+        Ok(csv)
+    }
+
+    fn write(&mut self, texts: &[Vec<u8>]) -> Result<()> {
+        let written =
+            texts.iter().try_for_each(|text| self.sum.write_all(text).and(self.file.write_all(text)));
+        Ok(written.map_err(FileError::writing(self.file.path()))?)
     }
 
     pub fn push(&mut self, event: &Event, is_distinct: bool) -> Result<()> {
@@ -112,13 +129,18 @@ impl Csv {
         };
         let texts: io::Result<Vec<_>> = self.backlog.par_chunks(BACKLOG / 32).map(format).collect();
         self.backlog.clear();
-        let written = texts.and_then(|texts| texts.iter().try_for_each(|text| self.file.write_all(text)));
-        Ok(written.map_err(FileError::writing(self.file.writer.path()))?)
+        self.write(&texts.map_err(FileError::writing(self.file.path()))?)
     }
 
-    pub fn finish(mut self) -> Result<(Columns, u64, u32)> {
+    /// Puts every row on the disk, still under the partial name.
+    pub fn mark(&mut self) -> Result<Mark> {
         self.catch_up()?;
-        self.file.writer.finish()?;
-        Ok((self.columns, self.file.len, self.file.sum.finalize()))
+        self.file.sync()?;
+        Ok(Mark { columns: self.columns, len: self.sum.bytes(), checksum: self.sum.checksum() })
+    }
+
+    /// Gives the file its name, once it is marked.
+    pub fn finish(self) -> Result<()> {
+        Ok(self.file.finish()?)
     }
 }

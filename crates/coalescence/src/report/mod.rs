@@ -8,17 +8,20 @@ pub(crate) mod log;
 mod sqlite;
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use quadriga_common::{FileError, OutputFile, check_not_an_input};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use serde::{Deserialize, Serialize};
 
-use self::csv::{Columns, Csv};
-use self::log::LogWriter;
-use crate::config::{Log, Metacommunity, Reporter, Reporters};
+use self::csv::{Columns, Csv, Mark};
+use self::log::{Destination, LogWriter};
+use crate::config::{Metacommunity, Reporter, Reporters};
 use crate::{Error, Event, Interest, Result, Sink, Slot, SpeciesTable};
+
+/// The name of an SQLite table that is given none.
+const TABLE: &str = "SPECIES_LOCATIONS";
 
 /// Takes the lines that reporters log.
 pub type Say<'a> = &'a dyn Fn(&str);
@@ -46,8 +49,7 @@ pub struct Counts {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Marks {
     counts: Counts,
-    /// The columns, the length and the checksum of each CSV file.
-    files: Vec<(Columns, u64, u32)>,
+    files: Vec<Mark>,
     logged: Option<u64>,
 }
 
@@ -65,15 +67,16 @@ impl Reporters {
     pub(crate) fn check(&self, others: &[PathBuf], inputs: &[PathBuf]) -> Result<()> {
         let own = self.iter().filter_map(|reporter| match reporter.clone() {
             Reporter::IndividualSpeciesSqlite { output, table, .. } => {
-                Some((output, Some(table.map(|name| name.to_lowercase()))))
+                Some((output, Some(table.as_deref().unwrap_or(TABLE).to_ascii_lowercase())))
             }
             mut other => Some((other.output()?.clone(), None)),
         });
-        let mut seen: Vec<(PathBuf, Option<Option<String>>)> = vec![];
+        let mut seen: Vec<(PathBuf, Option<String>)> = vec![];
         for (path, table) in own.chain(others.iter().map(|path| (path.clone(), None))) {
             check_not_an_input(&path, inputs)?;
             OutputFile::check(&path)?;
-            let whole = std::path::absolute(&path).map_err(FileError::writing(&path))?;
+            let folder = Path::new(".").join(&path).with_file_name("").canonicalize();
+            let whole = folder.map_err(FileError::writing(&path))?.join(path.file_name().unwrap_or_default());
             // One database takes several tables.
             let clashes = |other: &(PathBuf, _)| {
                 other.0 == whole && (table.is_none() || [&None, &table].contains(&&other.1))
@@ -104,7 +107,7 @@ impl Reporters {
             }
             #[cfg(feature = "sqlite")]
             Reporter::IndividualSpeciesSqlite { output, table: name, .. } => {
-                sqlite::individuals(output, name.as_deref(), table)
+                sqlite::individuals(output, name.as_deref().unwrap_or(TABLE), table)
             }
             #[cfg(not(feature = "sqlite"))]
             Reporter::IndividualSpeciesSqlite { .. } => {
@@ -157,7 +160,7 @@ impl<'a> Streams<'a> {
     /// Opens the files, going on from `marks` if the run resumes.
     pub fn open(
         reporters: &Reporters,
-        log: Option<&Log>,
+        log: Option<&Destination>,
         duplicates: bool,
         marks: Option<&Marks>,
         say: Say<'a>,
@@ -172,7 +175,7 @@ impl<'a> Streams<'a> {
         let wanted: Vec<_> = wanted.collect();
         let fits = |marks: &Marks| {
             marks.logged.is_some() == log.is_some()
-                && marks.files.iter().map(|file| file.0).eq(wanted.iter().map(|file| file.0))
+                && marks.files.iter().map(|file| file.columns).eq(wanted.iter().map(|file| file.0))
         };
         if marks.is_some_and(|marks| !fits(marks)) {
             return Err(Error::invalid(
@@ -197,9 +200,16 @@ impl<'a> Streams<'a> {
         self.counts
     }
 
-    pub fn finish(self) -> Result<Marks> {
-        let files = self.files.into_iter().map(Csv::finish).collect::<Result<_>>()?;
-        Ok(Marks { counts: self.counts, files, logged: self.log.map(LogWriter::finish).transpose()? })
+    /// Puts everything on the disk for a run that was interrupted, whose CSV files stay partial.
+    pub fn suspend(&mut self) -> Result<Marks> {
+        let files = self.files.iter_mut().map(Csv::mark).collect::<Result<_>>()?;
+        Ok(Marks { counts: self.counts, files, logged: self.log.as_ref().map(LogWriter::flush).transpose()? })
+    }
+
+    /// No file gets its name unless all could be written.
+    pub fn finish(mut self) -> Result<Marks> {
+        let marks = self.suspend()?;
+        self.files.into_iter().try_for_each(Csv::finish).map(|()| marks)
     }
 
     fn record(&mut self, event: &Event) -> Result<()> {

@@ -11,8 +11,7 @@ use crate::{Error, Result, SpeciesTable};
 const META: &str = "__SPECIES_REPORTER_META";
 
 /// Writes the table or, without one, only checks that it could be. Other tables of an existing database are kept.
-pub(super) fn individuals(path: &Path, name: Option<&str>, table: Option<&SpeciesTable>) -> Result<()> {
-    let name = name.unwrap_or("SPECIES_LOCATIONS");
+pub(super) fn individuals(path: &Path, name: &str, table: Option<&SpeciesTable>) -> Result<()> {
     if name.contains('\0')
         || name.eq_ignore_ascii_case(META)
         || name.to_ascii_lowercase().starts_with("sqlite_")
@@ -42,6 +41,12 @@ pub(super) fn individuals(path: &Path, name: Option<&str>, table: Option<&Specie
     let file = OutputFile::create(path)?;
     fill(file.staging_path(), name, table, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
         .map_err(|error| Error::output(path, error))?;
+    // SQLite would apply the journal of a database that has been deleted to this one.
+    for suffix in ["-journal", "-wal"] {
+        let mut journal = path.as_os_str().to_owned();
+        journal.push(suffix);
+        let _ = std::fs::remove_file(journal);
+    }
     Ok(file.finish()?)
 }
 
@@ -64,7 +69,10 @@ fn fill(path: &Path, name: &str, table: &SpeciesTable, settings: &str) -> rusqli
          CREATE TABLE {name} (id INTEGER PRIMARY KEY NOT NULL, x INTEGER NOT NULL, y INTEGER NOT NULL, i INTEGER NOT NULL, parent INTEGER, species TEXT);
          CREATE TABLE IF NOT EXISTS {META} (key TEXT PRIMARY KEY NOT NULL, value TEXT NOT NULL);"
     ))?;
-    let hex = |name: [u8; 24]| name.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let hex = |name: [u8; 24]| {
+        let [a, b, c] = bytemuck::cast::<_, [[u8; 8]; 3]>(name).map(u64::from_be_bytes);
+        format!("{a:016x}{b:016x}{c:016x}")
+    };
     let names: Vec<_> = super::names(table).into_iter().map(|name| name.map(hex)).collect();
     let mut insert = transaction.prepare(&format!("INSERT INTO {name} VALUES (?, ?, ?, ?, ?, ?)"))?;
     for (&(id, slot, species), parent) in table.individuals().iter().zip(super::parents(table)) {

@@ -48,6 +48,11 @@ pub(super) fn gather<T: Serialize + DeserializeOwned>(cluster: &dyn Cluster, val
     messages.iter().map(|message| postcard::from_bytes(message).map_err(garbled)).collect()
 }
 
+/// Whether `holds` is true on every rank.
+pub(super) fn all_agree(cluster: &dyn Cluster, holds: bool) -> Result<bool> {
+    Ok(cluster.broadcast(gather(cluster, holds)?.iter().all(|&holds| holds).into()) != 0)
+}
+
 #[cfg(feature = "mpi")]
 pub use world::Mpi;
 

@@ -1,5 +1,6 @@
 //! Joining what separate jobs left: isolated parts, and event logs.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use quadriga_common::Progress;
@@ -11,8 +12,6 @@ use crate::report::log::LogReader;
 use crate::report::{Counts, Say, Streams};
 use crate::species::TableBuilder;
 use crate::{Algorithm, Cut, Error, Frame, Parameters, Partition, Result, SpeciesTable, stored};
-
-const KIND: &str = "part";
 
 /// The result of an isolated part.
 #[derive(Serialize, Deserialize)]
@@ -26,7 +25,7 @@ pub(super) struct Part {
 
 impl Part {
     pub fn save(&self, path: &Path) -> Result<()> {
-        stored::save(path, KIND, self)
+        stored::save(path, stored::PART, self)
     }
 }
 
@@ -55,18 +54,19 @@ pub fn merge(paths: &[PathBuf], reporters: &Reporters, say: Say, progress: Progr
         ));
     }
     reporters.check(&[], paths)?;
-    let mut parts: Vec<Part> = vec![];
+    let (mut parts, mut ranks) = (Vec::<Part>::new(), HashSet::new());
     for path in paths {
         progress.report("parts", parts.len() as u64, paths.len() as u64)?;
-        let part: Part = stored::load(path, KIND)?;
-        let fault = if !part.table.is_sound() || part.partition.rank >= part.partition.size {
+        let part: Part = stored::load(path, stored::PART)?;
+        let is_empty = part.frame.width == 0 || part.frame.height == 0;
+        let fault = if is_empty || !part.table.is_sound() || part.partition.rank >= part.partition.size {
             "it is damaged".to_owned()
         } else if parts
             .first()
             .is_some_and(|first| (first.study, first.partition.size) != (part.study, part.partition.size))
         {
             format!("it is not of the same run as {}", paths[0].display())
-        } else if parts.iter().any(|other| other.partition == part.partition) {
+        } else if !ranks.insert(part.partition.rank) {
             format!("part {} is given twice", part.partition.rank)
         } else {
             parts.push(part);
@@ -75,7 +75,7 @@ pub fn merge(paths: &[PathBuf], reporters: &Reporters, say: Say, progress: Progr
         return Err(Error::input(path, fault));
     }
     let (size, frame) = (parts[0].partition.size, parts[0].frame);
-    if let Some(rank) = (0..size).find(|&rank| parts.iter().all(|part| part.partition.rank != rank)) {
+    if let Some(rank) = (0..size).find(|rank| !ranks.contains(rank)) {
         return Err(Error::invalid("parts", format!("part {rank} of {size} is missing")));
     }
     let table = SpeciesTable::merge(parts.into_iter().map(|part| part.table));
@@ -86,15 +86,16 @@ pub fn merge(paths: &[PathBuf], reporters: &Reporters, say: Say, progress: Progr
 
 /// Reports the distinct events of logs, ours or rustcoalescence's, as if they came from one run.
 pub fn replay(config: &Replay, say: Say, progress: Progress) -> Result<Merged> {
+    if config.log.segments.is_empty() {
+        return Err(Error::invalid("log.segments", "it is empty"));
+    }
     let (reader, reporters) = (LogReader::matching(&config.log.segments)?, &config.reporters);
     let (has_speciations, has_dispersals) = reader.kinds();
     let lacks_dispersals = !has_dispersals && (reporters.need_dispersals() || reporters.need_table());
     let kind = (!has_speciations).then_some("speciations").or(lacks_dispersals.then_some("dispersals"));
     let unrecorded =
         kind.map(|kind| format!("the log was recorded without {kind}, which the reporters need"));
-    for fault in
-        unrecorded.into_iter().chain(reader.gap().map(|path| format!("{} is left out", path.display())))
-    {
+    for fault in unrecorded.into_iter().chain(reader.faults()).chain(reader.missing_part()) {
         if config.mode == ReplayMode::Strict {
             return Err(Error::invalid("log", format!("{fault}; mode WarnOnly replays it all the same")));
         }

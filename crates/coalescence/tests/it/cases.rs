@@ -27,10 +27,6 @@ pub fn assert_refused<T: std::fmt::Debug>(result: Result<T>, words: &[&str]) {
     );
 }
 
-pub fn is_emulator(device: &Device) -> bool {
-    matches!(device, Device::Gpu(gpu) if gpu.info().ordinal.is_none())
-}
-
 pub fn model(scenario: &str, percentage: f64) -> Model {
     model_in(Path::new(""), scenario, percentage)
 }
@@ -67,7 +63,7 @@ pub fn uneven(cells: u32, scale: f64) -> Turnover {
     Turnover::Map(raster(cells, 1, |x, _| scale * (0.1 + 0.3 * f64::from(x % 4))))
 }
 
-pub const KINDS: usize = 11;
+pub const KINDS: usize = 12;
 
 /// A model of each kind, with some `size` squared individuals.
 pub fn assorted(kind: usize, size: u32) -> Model {
@@ -109,6 +105,12 @@ pub fn assorted(kind: usize, size: u32) -> Model {
             deme: 1.0,
             dispersal: Kernel::Normal { sigma: 1.0 },
             edges: Edges::Closed,
+        }),
+        11 => whole(Scenario::Raster {
+            density: density(),
+            deme: 2.0,
+            dispersal: Kernel::Normal { sigma: 0.18 },
+            edges: Edges::Infinite,
         }),
         _ => whole(Scenario::Raster {
             density: density(),

@@ -312,14 +312,28 @@ fn skipping_keeps_the_law() {
     let plane = model("AlmostInfinite(sample: Circle(radius: 4), dispersal: Normal(sigma: 0.25))", 1.0);
     let bounds = Some(Protracted { min_speciation_gen: 12.0, max_speciation_gen: Some(20.0) });
     let narrow = Model::new(narrow, &Sampling::ALL).unwrap();
-    for (at, (model, protracted, runs)) in
-        [(&narrow, None, 4000), (&narrow, bounds, 4000), (&plane, bounds, 2000)].into_iter().enumerate()
+    // Rare enough for most lineages to leave, and to meet beyond the edges.
+    let open = Scenario::Raster {
+        density: raster(3, 2, |x, _| f64::from(x)),
+        deme: 4.0,
+        dispersal: Kernel::Normal { sigma: 0.18 },
+        edges: Edges::Infinite,
+    };
+    let open = Model::new(open, &Sampling::ALL).unwrap();
+    for (at, (model, nu, protracted, runs)) in [
+        (&narrow, 0.1, None, 4000),
+        (&narrow, 0.1, bounds, 4000),
+        (&plane, 0.1, bounds, 2000),
+        (&open, 0.01, None, 16_000),
+    ]
+    .into_iter()
+    .enumerate()
     {
         let [auto, independent] = BOTH.map(|algorithm| {
             summaries(
                 &Device::Cpu,
                 model,
-                Parameters { protracted, ..Parameters::new(0.1, 1) },
+                Parameters { protracted, ..Parameters::new(nu, 1) },
                 algorithm,
                 runs,
             )

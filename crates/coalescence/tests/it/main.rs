@@ -1,5 +1,6 @@
 //! The engine against an oracle, exact formulas, its peers, and itself on other devices.
 
+mod cards;
 mod cases;
 mod community;
 mod geotiff;
@@ -8,4 +9,6 @@ mod laws;
 mod oracle;
 mod parity;
 mod peers;
+mod ranks;
 mod study;
+mod versions;

@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 use proptest::prelude::*;
 use quadriga_coalescence::*;
 
-use crate::cases::{is_emulator, runner};
+use crate::cases::runner;
 
 struct Random {
     key: u64,
@@ -170,7 +170,7 @@ fn independent_is_the_oracle(device: &Device) {
         prop_assert_eq!(events.iter().map(|event| event.time).collect::<Vec<_>>(), times);
         Ok(())
     };
-    runner(if is_emulator(device) { 16 } else { 100 })
+    runner(if matches!(device, Device::Gpu(gpu) if gpu.is_emulated()) { 16 } else { 100 })
         .run(&(scenario, any::<u64>(), 0.02..1.0, -1.0..4.0), check)
         .unwrap();
 }

@@ -25,7 +25,7 @@ fn assert_same(found: &Outcome, expected: &Outcome, algorithm: Algorithm) {
 
 fn a_gpu_gives_the_cpus_species(gpu: &Gpu) {
     let device = Device::Gpu(gpu.clone());
-    let (cases, size, rarity) = if is_emulator(&device) { (2, 14, 2.0) } else { (5, 90, 3.0) };
+    let (cases, size, rarity) = if gpu.is_emulated() { (2, 14, 2.0) } else { (5, 90, 3.0) };
     let engine = RefCell::new(Engine::new(&device).unwrap());
     let mut runner = runner(cases * KINDS as u32);
     let kinds = RefCell::new((0..KINDS).cycle());
@@ -61,7 +61,7 @@ fn bounded_speciation_with_skipping_gives_the_cpus_times(gpu: &Gpu) {
 /// Long enough for chunked windows and for the last lineage to retire.
 fn small_runs_reach_every_kernel(gpu: &Gpu) {
     let mut engine = Engine::new(&Device::Gpu(gpu.clone())).unwrap();
-    let crowd = if gpu.info().ordinal.is_some() { 72 } else { 12 };
+    let crowd = if gpu.is_emulated() { 12 } else { 72 };
     let long = [(0, 6, 1e-6), (1, 5, 1e-4), (2, 6, 1e-3), (5, 4, 3e-3), (7, 3, 1e-2), (9, 5, 1e-5)]
         .map(|case| (case, Algorithm::Auto));
     let wide = [(0, crowd, 0.3), (2, crowd, 0.3), (4, crowd, 0.5), (6, 4, 0.2)]
@@ -77,7 +77,7 @@ fn small_runs_reach_every_kernel(gpu: &Gpu) {
     }
 }
 
-fn events_do_not_depend_on_the_device(gpu: &Gpu) {
+fn small_runs_give_the_cpus_events(gpu: &Gpu) {
     #[derive(Default, Debug, PartialEq)]
     struct Everything(Interest, Vec<(Event, Option<u64>)>);
 
@@ -98,9 +98,8 @@ fn events_do_not_depend_on_the_device(gpu: &Gpu) {
     }
 
     // With little memory there is little room for events, so rounds overflow and are repeated.
-    let cramped =
-        gpu.with_limits(Limits { memory_bytes: gpu.allocated_memory() + (1 << 20), ..*gpu.limits() });
-    let gpu = if gpu.info().ordinal.is_none() { &cramped } else { gpu };
+    let cramped = gpu.with_limits(Limits { memory_bytes: 1 << 20, ..*gpu.limits() });
+    let gpu = if gpu.is_emulated() { &cramped } else { gpu };
     for (kind, dispersals, duplicates) in
         [(0, true, false), (2, false, false), (7, true, true), (0, true, true)]
     {
@@ -156,7 +155,7 @@ fn a_sample_too_large_says_what_it_needs(gpu: &Gpu) {
 quadriga_device::test_on_gpus!(
     a_gpu_gives_the_cpus_species,
     small_runs_reach_every_kernel,
-    events_do_not_depend_on_the_device,
+    small_runs_give_the_cpus_events,
     a_list_that_defeats_the_hash_still_runs,
     bounded_speciation_with_skipping_gives_the_cpus_times,
     a_sample_too_large_says_what_it_needs
@@ -188,7 +187,7 @@ fn a_resumed_run_is_the_unbroken_one(device: &Device) {
     let (mut engine, mut other) = (Engine::new(device).unwrap(), Engine::new(&Device::Cpu).unwrap());
     let cancel = |_: quadriga_common::Update| ControlFlow::Break(());
     for (kind, algorithm) in
-        [1, 3, 7, 8, 10].into_iter().flat_map(|kind| BOTH.map(|algorithm| (kind, algorithm)))
+        [1, 3, 7, 8, 10, 11].into_iter().flat_map(|kind| BOTH.map(|algorithm| (kind, algorithm)))
     {
         let (model, parameters, options) =
             (assorted(kind, 8), Parameters::new(0.03, 5), Options { algorithm, keep: Keep::Genealogy });

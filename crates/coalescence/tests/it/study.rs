@@ -3,20 +3,21 @@
 use std::fs;
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::{Barrier, Mutex};
 
 use quadriga_coalescence::config::{Config, Replay, Reporters};
 use quadriga_coalescence::study::{self, Alone, Cluster, Report, Request, Study};
 use quadriga_coalescence::*;
 use quadriga_common::Update;
 
+use crate::cases::assert_refused;
+
 const BASE: &str = "speciation: 0.02, rng: Seed(7), scenario: AlmostInfinite(sample: Circle(radius: 9), dispersal: Normal(sigma: 1.5))";
 const FILES: [&str; 4] = ["events.csv", "speciation.csv", "turnover.csv", "coverage.csv"];
-const REPORTERS: &str = r#"reporters: [Plugin(reporters: [Counter(), Csv(output: "events.csv"), GlobalSpeciation(output: "speciation.csv"),
+pub const REPORTERS: &str = r#"reporters: [Plugin(reporters: [Counter(), Csv(output: "events.csv"), GlobalSpeciation(output: "speciation.csv"),
     GlobalTurnover(output: "turnover.csv"), GlobalCoverage(output: "coverage.csv")])]"#;
-const LOG: &str = r#"log: EventLog(directory: "log", capacity: 500)"#;
+pub const LOG: &str = r#"log: EventLog(directory: "log", capacity: 500)"#;
 
-fn labelled(folder: &Path) -> Request {
+pub fn labelled(folder: &Path) -> Request {
     Request {
         labelled: u64::MAX,
         resume_file: folder.join("resume.ron"),
@@ -25,15 +26,15 @@ fn labelled(folder: &Path) -> Request {
     }
 }
 
-fn config(folder: &Path, keys: &[&str]) -> Config {
+pub fn config(folder: &Path, keys: &[&str]) -> Config {
     Config::parse(&format!("({BASE}, {})", keys.join(", ")), folder).unwrap()
 }
 
-fn run_on(cluster: &dyn Cluster, config: Config, request: Request, progress: Progress) -> Result<Report> {
+pub fn run_on(cluster: &dyn Cluster, config: Config, request: Request, progress: Progress) -> Result<Report> {
     Study::new(config, request, cluster, &|_| {})?.run(&mut Engine::new(&Device::Cpu)?, progress)
 }
 
-fn run(folder: &Path, keys: &[&str]) -> Report {
+pub fn run(folder: &Path, keys: &[&str]) -> Report {
     run_on(&Alone, config(folder, keys), labelled(folder), Progress::NONE).unwrap()
 }
 
@@ -41,11 +42,17 @@ fn resume(folder: &Path, report: Report) -> Result<Report> {
     run_on(&Alone, Config::read(&report.resume_file.unwrap())?, labelled(folder), Progress::NONE)
 }
 
-fn files(folder: &Path) -> Vec<String> {
+fn replay(folder: &Path, pattern: &str, mode: &str) -> Result<study::Merged> {
+    let config =
+        Replay::parse(&format!(r#"(log: EventLog(segments: ["{pattern}"]), mode: {mode})"#), folder)?;
+    study::replay(&config, &|_| {}, Progress::NONE)
+}
+
+pub fn files(folder: &Path) -> Vec<String> {
     FILES.iter().map(|name| fs::read_to_string(folder.join(name)).unwrap()).collect()
 }
 
-fn essence(report: &Report) -> Vec<(u64, f64, &[u32])> {
+pub fn essence(report: &Report) -> Vec<(u64, f64, &[u32])> {
     report.runs.iter().map(|run| (run.summary.richness, run.summary.last_time, &run.species[..])).collect()
 }
 
@@ -183,45 +190,63 @@ fn isolated_parts_merge_into_the_whole() {
     }
 }
 
-/// Ranks as threads.
-struct Rank<'a>(u32, &'a Barrier, &'a Mutex<Vec<Vec<u8>>>);
-
-impl Cluster for Rank<'_> {
-    fn rank(&self) -> u32 {
-        self.0
-    }
-
-    fn size(&self) -> u32 {
-        3
-    }
-
-    fn gather(&self, message: Vec<u8>) -> Vec<Vec<u8>> {
-        self.2.lock().unwrap()[self.0 as usize] = message;
-        self.1.wait();
-        if self.0 == 0 { self.2.lock().unwrap().clone() } else { vec![] }
-    }
-
-    fn broadcast(&self, value: u64) -> u64 {
-        value
-    }
+#[test]
+fn replay_refuses_logs_that_are_not_one_whole_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let part = |rank, seed| {
+        let mode = format!("IsolatedLandscape(partition: Partition(rank: {rank}, size: 2))");
+        let config = config(folder, &[&format!("algorithm: Independent(parallelism_mode: {mode})"), LOG]);
+        run_on(&Alone, config, Request { seed: Some(seed), ..labelled(folder) }, Progress::NONE).unwrap()
+    };
+    part(0, 1);
+    assert_refused(replay(folder, "log/**/*", "Strict"), &["part 1 of 2 is missing"]);
+    part(1, 2);
+    assert_refused(replay(folder, "log/**/*", "Strict"), &["log/0/0", "log/1/0", "different runs"]);
+    replay(folder, "log/**/*", "WarnOnly").unwrap();
 }
 
 #[test]
-fn three_ranks_give_what_one_gives() {
-    for (keys, replicates) in [(&[REPORTERS, LOG][..], 1), (&["algorithm: CUDA()"], 1), (&[], 1), (&[], 7)] {
-        let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        let run = |cluster: &dyn Cluster, folder: &Path| {
-            run_on(cluster, config(folder, keys), Request { replicates, ..labelled(folder) }, Progress::NONE)
-                .unwrap()
-        };
-        let (barrier, messages) = (Barrier::new(3), Mutex::new(vec![vec![]; 3]));
-        let shared = std::thread::scope(|scope| {
-            let rank = |rank| run(&Rank(rank, &barrier, &messages), folders[0].path());
-            let _others = [1, 2].map(|other| scope.spawn(move || rank(other)));
-            rank(0)
-        });
-        let alone = run(&Alone, folders[1].path());
-        assert_eq!((essence(&shared), shared.counts), (essence(&alone), alone.counts));
-        assert!(keys.len() < 2 || files(folders[0].path()) == files(folders[1].path()));
-    }
+fn the_log_of_a_bare_list_follows_that_of_its_pause() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let (algorithm, pause) = ("algorithm: Independent()", r#"pause: Pause(before: 9.0, config: "next.ron")"#);
+    run(folder, &[algorithm, LOG, pause]);
+    let text = fs::read_to_string(folder.join("next.ron"))
+        .unwrap()
+        .replace("checkpoint:", "//")
+        .replace(r#""log""#, r#""log2""#);
+    run_on(&Alone, Config::parse(&text, folder).unwrap(), labelled(folder), Progress::NONE).unwrap();
+    let richness = run(folder, &[algorithm]).runs[0].summary.richness;
+    assert_eq!(replay(folder, "log*/*", "Strict").unwrap().richness, richness);
+}
+
+#[test]
+fn an_interrupted_study_replaces_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, cancel) = (folder.path(), |_: Update| ControlFlow::Break(()));
+    let (unbroken, expected) = (run(folder, &[REPORTERS]), files(folder));
+    let interrupt = |seed| {
+        let request = Request { seed: Some(seed), resume_file: folder.join("a{}.ron"), ..labelled(folder) };
+        run_on(&Alone, config(folder, &[REPORTERS]), request, Progress::new(&cancel)).unwrap()
+    };
+    let (first, second) = (interrupt(7), interrupt(8));
+    assert_eq!(
+        [&first.resume_file, &second.resume_file],
+        [&Some(folder.join("a.ron")), &Some(folder.join("a.2.ron"))]
+    );
+    assert!(files(folder) == expected);
+
+    resume(folder, second).unwrap();
+    assert!(files(folder) != expected && !folder.join("events.csv.partial").exists());
+    assert_eq!(essence(&resume(folder, first).unwrap()), essence(&unbroken));
+    assert!(files(folder) == expected);
+}
+
+#[test]
+fn further_rates_are_checked_at_every_point_of_a_sweep() {
+    let folder = tempfile::tempdir().unwrap();
+    let request = Request { speciation: vec![0.01, 0.5], ..labelled(folder.path()) };
+    let study = Study::new(config(folder.path(), &["speciation_rates: [0.1]"]), request, &Alone, &|_| {});
+    assert_refused(study.map(drop), &["speciation_rates", "0.5"]);
 }
