@@ -278,13 +278,17 @@ fn bad_input_names_the_file_and_the_cause() {
     sandbox.refuses("spectrometer simulate -o out.dada --lost nan", &["lost"]);
 }
 
+/// Runs a `script` in which `$0` is the program.
+#[cfg(unix)]
+fn in_shell(sandbox: &Sandbox, script: &str) -> std::process::Output {
+    let program = sandbox.command("").get_program().to_owned();
+    Command::new("sh").args(["-c", script]).arg(program).current_dir(sandbox.path("")).output().unwrap()
+}
+
 /// Runs `arguments` where files end at `sectors` times 512 bytes, as they do on a full disk. Gives the message.
 #[cfg(unix)]
 fn run_out_of_room(sandbox: &Sandbox, sectors: u32, arguments: &str) -> String {
-    let program = sandbox.command("").get_program().to_owned();
-    let script = format!("trap '' XFSZ; ulimit -f {sectors}; exec \"$0\" {RUN} in.dada {arguments}");
-    let output =
-        Command::new("sh").args(["-c", &script]).arg(program).current_dir(sandbox.path("")).output().unwrap();
+    let output = in_shell(sandbox, &format!("ulimit -f {sectors}; exec \"$0\" {RUN} in.dada {arguments}"));
     assert_eq!(output.status.code(), Some(1));
     String::from_utf8(output.stderr).unwrap()
 }
@@ -317,6 +321,22 @@ fn a_failed_write_takes_nothing_from_a_file_that_was_open_already() {
     sandbox.write("log", [7; 6000]);
     run_out_of_room(&sandbox, 12, "-o /dev/fd/3 3>>log");
     assert!(sandbox.read("log").starts_with(&[7; 6000]));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn sizes_beyond_the_hosts_memory_are_refused() {
+    let sandbox = simulated();
+    let file = sandbox.read("in.dada");
+    sandbox.write("plain.dada", edited(&file, "BLOCK_BYTES", ""));
+    sandbox.write("wide.dada", edited(&file, "BLOCK_BYTES", "BLOCK_BYTES 3999999999"));
+    for (name, length) in [("plain", 1 << 28), ("wide", 1024)] {
+        let run = format!("spectrometer run - -n {length} -a 1 --plot out.png --device cpu --threads 2");
+        let script = format!("ulimit -v 2000000; exec \"$0\" {run} < {name}.dada");
+        let output = in_shell(&sandbox, &script);
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(2) && message.contains("bytes of memory"), "{message}");
+    }
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! What can go wrong.
 
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use quadriga_common::{Cancelled, FileError};
+use quadriga_common::{Cancelled, FileError, host_memory};
 
 /// The result of anything in this crate.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -59,6 +60,16 @@ impl Error {
     pub(crate) fn about(self, name: &Path) -> Self {
         if let Self::Settings(reason) = self { FileError::invalid(name, reason).into() } else { self }
     }
+}
+
+/// Refuses what the host's memory cannot hold, since an allocation that fails ends the process.
+pub(crate) fn check_memory(what: impl Display, bytes: usize) -> Result<()> {
+    // Asking takes longer than a small job.
+    if bytes > 1 << 27 && bytes as u64 > host_memory() {
+        let reason = format!("{what} needs {bytes} bytes of memory, and there are {}", host_memory());
+        return Err(Error::Settings(reason));
+    }
+    Ok(())
 }
 
 /// Returns [`Error::Settings`] with a formatted message unless a condition holds.

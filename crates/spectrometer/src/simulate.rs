@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use simt::rng::{normal_pair, philox};
 
 use crate::config::{Config, Heaps, Layout};
-use crate::error::{Result, require};
+use crate::error::{Result, check_memory, require};
 use crate::input::Header;
 use crate::vector::vectorised;
 
@@ -150,6 +150,7 @@ impl Simulation {
     pub fn block(&self, index: u64) -> Result<Vec<u8>> {
         self.check()?;
         let heaps = self.heaps();
+        check_memory("a block", heaps.block_bytes)?;
         let mut block = vec![0; heaps.block_bytes];
         let (payloads, words) = block.split_at_mut(heaps.side_channel_offset());
         let first = index.wrapping_mul(heaps.count() as u64);

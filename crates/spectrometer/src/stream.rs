@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use crate::config::Config;
 use crate::cpu::{Aligned, Cpu};
 use crate::cuda::Cuda;
-use crate::error::{Error, Result, require};
+use crate::error::{Error, Result, check_memory, require};
 use crate::plan::{Planner, Totals};
 use crate::record::{Counts, Record};
 
@@ -42,7 +42,9 @@ impl Spectrometer {
     pub fn new(config: Config, device: &Device) -> Result<Self> {
         config.check()?;
         let (unit, backend) = match device {
-            Device::Cpu => (Cpu::unit(&config), Backend::Cpu(Box::new(Cpu::new(config)), Aligned::default())),
+            Device::Cpu => {
+                (Cpu::unit(&config), Backend::Cpu(Box::new(Cpu::new(config)?), Aligned::default()))
+            }
             Device::Gpu(gpu) => {
                 let length = config.fft_length;
                 require!(
@@ -119,6 +121,7 @@ impl Spectrometer {
             Backend::Gpu(cuda) => cuda.push_from(reader, &mut self.planner, sink),
             Backend::Cpu(cpu, block) => {
                 if block.is_empty() {
+                    check_memory("a block", self.config.block_bytes())?;
                     *block = Aligned::zeros(self.config.block_bytes());
                 }
                 let len = read_fully(reader, block)?;

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use rustfft::num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
 
+use super::centre::Centring;
 use super::columns::{COLUMNS, ColumnFft, Line, roots};
 use super::scratch::{Aligned, Pool};
 use super::sums::{Integral, SHARE, detect};
@@ -16,8 +17,6 @@ use crate::config::Config;
 use crate::plan::{LONGEST_SUM, Portions};
 use crate::vector::{prefetch, vectorised};
 
-/// One sample in this many goes into the estimate of a frame's mean.
-const SPARSENESS: usize = 64;
 /// Rows between the one being read and the one being prefetched.
 const AHEAD: usize = 8;
 
@@ -93,26 +92,11 @@ impl Long {
         })
     }
 
-    /// About the mean of one part of a transform. An offset is a line whose rounding errors, and
-    /// those of the fill, grow faster with the length than the noise does. So it is taken from the
-    /// samples, and given back to bin 0 alone.
-    fn centre(&self, block: &Block<'_>, run: &Run, polarisation: u32, part: usize) -> f32 {
-        let (mut values, mut sum) = ([0.0; COLUMNS], 0.0);
-        let pieces = self.config.fft_length / (SPARSENESS * COLUMNS);
-        for piece in 0..pieces {
-            // Staggered, lest a tone be caught at one phase.
-            let offset = (piece * SPARSENESS + piece % SPARSENESS) * COLUMNS;
-            block.read(run, polarisation, part, offset, 0.0, &mut values);
-            sum += f64::from(values.iter().sum::<f32>());
-        }
-        // With so few bits after the point, every difference is exact.
-        ((256.0 * sum / (pieces.max(1) * COLUMNS) as f64).round() / 256.0) as f32
-    }
-
     /// Reads the samples and transforms the columns, and returns the sum of the kept samples.
     fn columns(&self, block: &Block<'_>, run: &Run, polarisation: u32, matrix: &mut Matrix) -> i64 {
         let (height, width) = (self.columns.height(), self.rows.len());
-        let centres = [0, 1].map(|part| self.centre(block, run, polarisation, part));
+        let centrings = [0, 1].map(|part| Centring::new(block, run, polarisation, part, height * width));
+        let centres = centrings.map(|centring| centring.centre);
         matrix.centre = Complex32::new(centres[0], centres[1]);
         let band = |(band, lines): (usize, &mut [Line])| {
             let (first, count) = (band * COLUMNS, COLUMNS.min(width - band * COLUMNS));
@@ -128,6 +112,7 @@ impl Long {
                             let values = &mut values[..count];
                             sum +=
                                 i64::from(block.read(run, polarisation, part, offset, centres[part], values));
+                            centrings[part].dither(run.starts[part] + offset as u32, values);
                         }
                     }
                     sum

@@ -1,5 +1,6 @@
 //! The spectrometer on the CPU.
 
+mod centre;
 mod columns;
 mod integrate;
 mod long;
@@ -15,7 +16,7 @@ use self::integrate::{Integrals, Integrator};
 pub(crate) use self::scratch::Aligned;
 use self::unpack::{Block, PIECE};
 use crate::config::{Config, Fill};
-use crate::error::Result;
+use crate::error::{Result, check_memory};
 use crate::plan::{Batch, Planner};
 use crate::record::Record;
 use crate::stream::Sink;
@@ -39,9 +40,13 @@ pub(crate) struct Cpu {
 }
 
 impl Cpu {
-    pub fn new(config: Config) -> Self {
+    pub fn new(config: Config) -> Result<Self> {
+        // One transform with its sums, one gate's products and a record.
+        let points = config.fft_length << u32::from(config.is_stokes());
+        let bytes = 8 * points + 4 * config.fft_length * config.planes() + 8 * config.record_len();
+        check_memory(format_args!("fft_length {}", config.fft_length), bytes)?;
         let (fills, carry, batch, records) = Default::default();
-        Self { config, integrator: None, fills, carry, batch, records }
+        Ok(Self { config, integrator: None, fills, carry, batch, records })
     }
 
     /// Short frames are unpacked and transformed several at a time, if records are long enough.
