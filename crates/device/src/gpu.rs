@@ -151,12 +151,6 @@ impl Gpu {
             .min(self.limits.memory_bytes.saturating_sub(self.allocated_memory())))
     }
 
-    /// Fails unless `wanted` bytes are free: for refusing a job before it starts.
-    pub fn require_memory(&self, wanted: u64) -> Result<()> {
-        let free = self.free_memory()?;
-        if wanted > free { Err(Error::OutOfMemory { wanted, free }) } else { Ok(()) }
-    }
-
     /// Bytes in the live buffers that were made through this handle or a clone of it.
     pub fn allocated_memory(&self) -> u64 {
         self.usage.allocated.load(Ordering::Relaxed)

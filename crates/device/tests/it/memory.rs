@@ -39,7 +39,7 @@ fn too_little_memory_says_how_much(gpu: &Gpu) {
     assert!(wanted == all && free < all && free > 0);
     assert!(matches!(gpu.alloc::<u64>(usize::MAX), Err(Error::OutOfMemory { .. })));
     let small = gpu.with_limits(Limits { memory_bytes: 4096, ..Limits::T4 });
-    assert!(matches!(small.require_memory(4097), Err(Error::OutOfMemory { wanted: 4097, .. })));
+    assert_eq!(small.free_memory(), Ok(4096));
     assert!(gpu.alloc::<u8>(4097).is_ok() && small.alloc::<u8>(4097).is_err());
     let filling = small.alloc::<u8>(4096).unwrap();
     assert_eq!(small.alloc::<u8>(1).err(), Some(Error::OutOfMemory { wanted: 1, free: 0 }));
