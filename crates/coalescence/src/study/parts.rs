@@ -58,8 +58,8 @@ pub fn merge(paths: &[PathBuf], reporters: &Reporters, say: Say, progress: Progr
     for path in paths {
         progress.report("parts", parts.len() as u64, paths.len() as u64)?;
         let part: Part = stored::load(path, stored::PART)?;
-        let is_empty = part.frame.width == 0 || part.frame.height == 0;
-        let fault = if is_empty || !part.table.is_sound() || part.partition.rank >= part.partition.size {
+        let has_frame = [part.frame.width, part.frame.height].iter().all(|side| (1..=1 << 32).contains(side));
+        let fault = if !has_frame || !part.table.is_sound() || part.partition.rank >= part.partition.size {
             "it is damaged".to_owned()
         } else if parts
             .first()

@@ -140,7 +140,11 @@ impl Study<'_> {
                 }
             });
         };
-        if lineages.len() <= MOST_LISTED {
+        if config.algorithm.isolated().is_some() {
+            (self.say)(
+                "the lineages that are left are in the checkpoint alone: a list would be cut into parts again",
+            );
+        } else if lineages.len() <= MOST_LISTED {
             config.sample = Sample::resuming(lineages);
         } else {
             (self.say)(&format!(
