@@ -240,7 +240,7 @@ fn a_full_disk_leaves_the_earlier_files() {
         (plugin(r#"IndividualSpeciesSQLite(output: "out")"#), "", 16, &["out"]),
         (part.to_owned(), "--part-file out", 16, &["out"]),
         (String::new(), "-o a.npz", 16, &["a.npz"]),
-        (pause, "", 400, &["b.ron", "b.ron.checkpoint"]),
+        (pause, "", 250, &["b.ron", "b.ron.checkpoint"]),
     ] {
         let sandbox = Sandbox::new();
         configure(&sandbox, "a.ron", &keys);

@@ -5,6 +5,7 @@ mod figure;
 mod launcher;
 mod results;
 mod run;
+mod summary;
 
 use std::path::{Path, PathBuf};
 
