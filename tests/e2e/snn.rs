@@ -165,3 +165,45 @@ fn a_name_stays_text_in_a_plot_and_a_sonata_folder_whose_files_are_no_outputs() 
     sandbox.refuses("snn convert folder folder/network/network_config.json", &["replace an input"]);
     sandbox.refuses("snn run net.json --plot a.svg --checkpoint folder/../a.svg", &["two outputs"]);
 }
+
+/// Runs a command under a limit of `ulimit`, and gives what it says as it fails.
+#[cfg(target_os = "linux")]
+fn fails_under(sandbox: &Sandbox, limit: &str, line: &str) -> String {
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", &format!("ulimit {limit} && exec \"$0\" {line} --device cpu --threads 1 --quiet")]);
+    let output = shell.arg(sandbox.command("").get_program()).current_dir(sandbox.path("")).output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(1), "{message}");
+    message
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn spikes_that_fill_the_memory_end_the_run_and_are_written() {
+    let sandbox = Sandbox::new();
+    let population =
+        json!({ "name": "n", "model": "lif", "size": 1000, "params": { "activation_threshold": -1 } });
+    sandbox.write("net.json", json!({ "steps": 1e9, "populations": [population] }).to_string());
+    // Half of it is less than 2^25 spikes, whose lists leave room for the program.
+    let message = fails_under(&sandbox, "-v 620000", "snn run net.json --plot raster.svg");
+    assert!(message.contains("stopped at step") && message.contains("record.spikes"), "{message}");
+    assert!(sandbox.read("raster.svg").len() > 100);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_full_disk_leaves_the_earlier_checkpoint_and_sonata_folder() {
+    let sandbox = Sandbox::new();
+    sandbox.write("small.json", relay("n", json!({ "name": "x", "size": 2 })));
+    sandbox.write("net.json", CASE);
+    let earlier = || ["state", "folder/network/populations.h5"].map(|name| sandbox.read(name));
+    sandbox.run("snn run small.json --checkpoint state");
+    sandbox.run("snn convert small.json folder");
+    let (before, files) = (earlier(), sandbox.files());
+    for line in ["snn run net.json --checkpoint state", "snn convert net.json folder --lossy"] {
+        let message = fails_under(&sandbox, "-f 2", line);
+        assert!(message.contains("cannot write") && message.lines().count() == 1, "{message}");
+    }
+    assert!(earlier() == before && sandbox.files() == files);
+    assert_eq!(std::fs::read_dir(sandbox.path("folder")).unwrap().count(), 2);
+}

@@ -45,6 +45,11 @@ pub enum Error {
     /// Some neuron's state is no longer a finite number.
     #[error("the run diverged: {0}")]
     Diverged(String),
+    /// The kept spikes would soon not fit in memory. Nothing is lost: the run can go on once they are taken.
+    #[error(
+        "stopped at step {0}: the kept spikes fill half the memory, so name fewer populations in record.spikes"
+    )]
+    RecordingFull(u64),
     /// The CPU's threads cannot be started.
     #[error("cannot start threads: {0}")]
     Threads(String),

@@ -7,6 +7,7 @@ use rayon::slice::ParallelSliceMut;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Harvest;
+use crate::error::require_host;
 use crate::network::FieldType;
 use crate::plan::Plan;
 use crate::{Column, Error, Network, Result, packed};
@@ -189,6 +190,12 @@ impl Recording {
     pub fn rate_of(&self, spikes: &Spikes) -> f64 {
         let seconds = (self.steps.end - self.steps.start) as f64 * self.dt / 1000.0;
         if spikes.total() == 0 { 0.0 } else { spikes.total() as f64 / spikes.counts.len() as f64 / seconds }
+    }
+
+    /// An error once the kept spikes could not double, as their lists do when they grow.
+    pub(crate) fn check_room(&self, step: u64) -> Result<()> {
+        let kept: usize = self.spikes.iter().map(|spikes| spikes.steps.len()).sum();
+        require_host(2.0 * 12.0 * kept as f64, "").map_err(|_| Error::RecordingFull(step))
     }
 
     /// Adds the steps that follow, and leaves their log sorted.

@@ -200,13 +200,16 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
         }
         _ => Ok(()),
     };
-    if let Err(error) = outcome {
-        return Err(in_file(saved.err().unwrap_or(error)));
-    }
+    // A full recording ends the run early, with results that are right as far as they go.
+    let ended = match outcome {
+        Ok(()) | Err(Error::RecordingFull(_)) => outcome.map_err(in_file),
+        Err(error) => return Err(in_file(saved.err().unwrap_or(error))),
+    };
+    let twin = twin.filter(|_| ended.is_ok());
     let comparison = twin.map(|twin| verify(twin, &simulation, steps, session)).transpose()?;
 
     // One output that cannot be written is no reason to lose the others.
-    let mut written = vec![saved.map_err(Failure::from)];
+    let mut written = vec![ended, saved.map_err(Failure::from)];
     written.extend(command.output.iter().map(|Output { path, write }| Ok(write(&simulation, path)?)));
     written.extend(command.plot.iter().map(|plot| {
         let name = &simulation.description().name;

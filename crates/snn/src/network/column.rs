@@ -108,6 +108,7 @@ macro_rules! columns {
             }
 
             /// The bits of value `i`, as a record stores them.
+            #[inline]
             pub(crate) fn bits(&self, i: usize) -> u64 {
                 match self { $(Self::$tag(values) => $encode(values[i]),)* }
             }

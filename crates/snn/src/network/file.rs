@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use quadriga_common::{npy, read_text, write_file};
 use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_path_to_error::Segment;
 
 use super::{Network, TextFile, free_name};
 use crate::error::ensure;
@@ -55,7 +56,10 @@ impl Network {
         // Tracking the path costs time, so only a failure pays for it.
         let mut network: Self = serde_json::from_str(text).map_err(|error| {
             match serde_path_to_error::deserialize::<_, Self>(&mut serde_json::Deserializer::from_str(text)) {
-                Err(traced) if traced.path().iter().len() > 0 && !error.is_eof() => {
+                Err(traced)
+                    if traced.path().iter().any(|part| !matches!(part, Segment::Unknown))
+                        && !error.is_eof() =>
+                {
                     // Python writes these words where JSON has none.
                     let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or("");
                     let rest = line.get(error.column().saturating_sub(1)..).unwrap_or("");

@@ -58,6 +58,7 @@ impl Resolved {
     }
 
     /// The bits of value `i`, once drawn.
+    #[inline]
     pub fn bits(&self, i: usize) -> u64 {
         match self {
             Self::Shared(bits) => *bits,
@@ -67,6 +68,7 @@ impl Resolved {
     }
 
     /// Value `i` of an `f32` field.
+    #[inline]
     pub fn f32(&self, i: usize) -> f32 {
         f32::from_bits(self.bits(i) as u32)
     }

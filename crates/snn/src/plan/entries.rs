@@ -85,6 +85,7 @@ impl<'a> Landings<'a> {
         })
     }
 
+    #[inline]
     pub fn of(&self, i: usize) -> Landing {
         let (seat, shape) = (self.placed.seat(self.lists.pairs.target[i]), &self.placed.shape);
         let (cells, delay) = (self.placed.cells(seat), self.lists.delay.bits(i) as u32);

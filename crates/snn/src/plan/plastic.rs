@@ -139,7 +139,9 @@ impl Share<'_> {
     fn parameters(&mut self, record: &impl Record) -> u32 {
         let mut words = [0; 12];
         record.write(&mut words[..], 0);
-        if self.last.0 != words || self.last.1 == 0 {
+        // Without a branch for each word, and without the call that `!=` would make.
+        let differs = words.iter().zip(self.last.0).fold(0, |bits, (new, old)| bits | (new ^ old)) != 0;
+        if differs || self.last.1 == 0 {
             let store = || *self.written.parameters.push_mut(self.cold.push(record));
             self.last = (words, *self.known.entry(words).or_insert_with(store));
         }

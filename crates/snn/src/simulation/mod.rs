@@ -243,6 +243,7 @@ impl Simulation {
             .min(LONGEST_BATCH)
             .min(self.plan.pace.most_steps());
         while self.step < end {
+            self.recording.check_room(self.step)?;
             // The batches shrink towards the end, because nothing hides the filing of the last.
             let (began, left, usual) =
                 (Instant::now(), end - self.step, u64::from(self.batch_steps.min(longest)));

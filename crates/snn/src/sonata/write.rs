@@ -110,20 +110,24 @@ fn synapse_type(projection: &Projection) -> Result<&'static Type> {
 fn write(network: &Network, folder: &Path) -> Result<()> {
     folder::write(folder, |staging| {
         let mut saver = Saver::new(network);
-        let mut write_side =
-            |side: &Side, fill: fn(&mut Saver, &H5File, &H5Group) -> Outcome<Saved>| -> Result<_> {
-                let mut write = || -> Outcome<_> {
-                    let file = H5File::options().no_locking().create(staging.join(side.file))?;
-                    let saved = fill(&mut saver, &file, &file.create_group(&side.root())?)?;
-                    file.close()?;
-                    std::fs::File::open(staging.join(side.file))?.sync_all()?;
-                    Ok(saved)
-                };
-                let saved = write().map_err(|cause| Error::write(folder, cause))?;
-                let table = side.types_table(|ty| saved.iter().any(|(_, used)| used.id == ty.id));
-                write_file(&staging.join(side.types_file), |file| file.write_all(table.as_bytes()))?;
-                Ok(saved.into_iter().map(|(uuid, _)| uuid).collect())
+        let mut write_side = |side: &Side,
+                              fill: fn(&mut Saver, &H5File, &H5Group) -> Outcome<Saved>|
+         -> Result<_> {
+            let mut write = || -> Outcome<_> {
+                let file = H5File::options().no_locking().create(staging.join(side.file))?;
+                let root = file.create_group(&side.root()).map_err(Into::into);
+                // Closed whatever happened, since the library prints what fails as it is dropped.
+                let (saved, closed) = (root.and_then(|root| fill(&mut saver, &file, &root)), file.close());
+                let saved = saved?;
+                closed?;
+                std::fs::File::open(staging.join(side.file))?.sync_all()?;
+                Ok(saved)
             };
+            let saved = write().map_err(|cause| Error::write(folder, cause))?;
+            let table = side.types_table(|ty| saved.iter().any(|(_, used)| used.id == ty.id));
+            write_file(&staging.join(side.types_file), |file| file.write_all(table.as_bytes()))?;
+            Ok(saved.into_iter().map(|(uuid, _)| uuid).collect())
+        };
         let populations = write_side(&NODES, |saver, file, root| saver.populations(file, root))?;
         let projections = write_side(&EDGES, |saver, _, root| saver.projections(root))?;
         let config = Config::new(populations, projections, saver.extras());
