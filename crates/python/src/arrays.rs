@@ -9,6 +9,7 @@ use pyo3::types::PyCapsule;
 use quadriga_device::{Device, Gpu, View, ViewMut};
 
 use crate::convert::{Object, field};
+use crate::devices::{open, open_for_call};
 use crate::dlpack::{Element, Foreign};
 use crate::error::{Error, Result};
 use crate::work::detached;
@@ -16,9 +17,14 @@ use crate::work::detached;
 /// Where a call's arrays are and where it runs: a `quadriga._arrays.Space`.
 pub struct Space<'py> {
     object: Object<'py>,
-    pub device: Device,
-    /// The stream on which the arrays' library has queued its work, if they are on a GPU.
-    stream: Option<usize>,
+    place: Place,
+}
+
+enum Place {
+    /// With the name of the device that is asked for.
+    Host(String),
+    /// With the stream on which the arrays' library has queued its work.
+    Gpu(Gpu, usize),
 }
 
 pub enum Memory<H, D> {
@@ -37,8 +43,14 @@ pub struct Output<'py, T: Element> {
 impl<'py> Space<'py> {
     pub fn new(object: &Object<'py>) -> Result<Self> {
         let name: String = field(object, "device")?;
-        let device = detached(object.py(), || crate::devices::open(&name))?;
-        Ok(Self { object: object.clone(), device, stream: field(object, "stream")? })
+        let place = match field(object, "stream")? {
+            None => Place::Host(name),
+            Some(stream) => match object.py().detach(|| open(&name))? {
+                Device::Gpu(gpu) => Place::Gpu(gpu, stream),
+                Device::Cpu => return Err(not_for_the_cpu()),
+            },
+        };
+        Ok(Self { object: object.clone(), place })
     }
 
     /// A new array, from the library of the inputs.
@@ -47,31 +59,49 @@ impl<'py> Space<'py> {
         Output::new(array, &lent)
     }
 
-    /// Runs `job` once the arrays' library has done what it has queued on them. Every engine call
-    /// waits for its own work, so any stream may use the outputs afterwards.
-    pub fn run<T: Send>(&self, job: impl FnOnce(&Device) -> Result<T> + Send) -> Result<T> {
+    /// Runs `job`, of roughly `core_seconds` on one core, once the arrays' library has done what it
+    /// has queued on them. Every engine call waits for its own work, so any stream may use the outputs
+    /// afterwards.
+    pub fn run<T: Send>(
+        &self,
+        core_seconds: f64,
+        job: impl FnOnce(&Device) -> Result<T> + Send,
+    ) -> Result<T> {
         let ready = self.ready();
-        detached(self.object.py(), || job(ready()?))
+        detached(self.py(), || job(&ready(core_seconds)?))
     }
 
-    /// What waits as [`Self::run`] does, for a job that is run in another way.
-    pub fn ready<'a>(&'a self) -> impl FnOnce() -> Result<&'a Device> + Send + use<'a> {
-        let (device, stream) = (&self.device, self.stream);
-        move || {
-            if let (Device::Gpu(gpu), Some(stream)) = (device, stream) {
+    /// What chooses the device and waits as [`Self::run`] does, for a job that is run in another way.
+    pub fn ready<'a>(&'a self) -> impl FnOnce(f64) -> Result<Device> + Send + use<'a> {
+        let place = &self.place;
+        move |core_seconds| match place {
+            Place::Host(name) => open_for_call(name, || core_seconds),
+            Place::Gpu(gpu, stream) => {
                 // SAFETY: it is the current stream of PyTorch or CuPy on this GPU, in the primary context.
-                unsafe { gpu.borrow_stream(stream) }.synchronize()?;
+                unsafe { gpu.borrow_stream(*stream) }.synchronize()?;
+                Ok(Device::Gpu(gpu.clone()))
             }
-            Ok(device)
         }
+    }
+
+    pub fn py(&self) -> Python<'py> {
+        self.object.py()
+    }
+
+    pub fn is_on_gpu(&self) -> bool {
+        matches!(self.place, Place::Gpu(..))
     }
 
     fn gpu(&self) -> Result<&Gpu> {
-        match &self.device {
-            Device::Gpu(gpu) => Ok(gpu),
-            Device::Cpu => Err(Error::value("the array is on a GPU, but the job runs on the CPU")),
+        match &self.place {
+            Place::Gpu(gpu, _) => Ok(gpu),
+            Place::Host(_) => Err(not_for_the_cpu()),
         }
     }
+}
+
+fn not_for_the_cpu() -> Error {
+    Error::value("the array is on a GPU, but the job runs on the CPU")
 }
 
 fn wrong_type<T: Element>() -> Error {

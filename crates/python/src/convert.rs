@@ -44,22 +44,3 @@ pub fn array<'py, T: Element>(py: Python<'py>, values: Vec<T>) -> Object<'py> {
 pub fn shaped<'py, T: Element>(py: Python<'py>, values: Vec<T>, shape: &[usize]) -> Result<Object<'py>> {
     Ok(values.into_pyarray(py).reshape(shape)?.into_any())
 }
-
-/// The state of a pickle: the package's version, then CBOR.
-pub fn pickle(value: &impl Serialize) -> Result<Vec<u8>> {
-    let mut state = VERSION.to_vec();
-    ciborium::into_writer(value, &mut state).map_err(|error| Error::new(error, false))?;
-    Ok(state)
-}
-
-/// What follows the version in a pickle's state.
-pub fn body(state: &[u8]) -> Result<&[u8]> {
-    state.strip_prefix(VERSION).ok_or_else(|| Error::value("the pickle is of another version of quadriga"))
-}
-
-pub fn unpickle<T: DeserializeOwned>(state: &[u8]) -> Result<T> {
-    ciborium::from_reader(body(state)?)
-        .map_err(|error| Error::value(format_args!("the pickle is damaged: {error}")))
-}
-
-pub const VERSION: &[u8] = concat!(env!("CARGO_PKG_VERSION"), "\n").as_bytes();

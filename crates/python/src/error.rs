@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use pyo3::exceptions::{PyMemoryError, PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use quadriga_common::{Cancelled, FileError};
+use quadriga_common::{Cancelled, FileError, host_memory};
 use quadriga_spectrometer::ring;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -21,9 +21,25 @@ impl Error {
         Self(raise(message.to_string()))
     }
 
+    /// With a line for its traceback, from Python 3.11 on.
+    pub fn noted(self, py: Python<'_>, note: String) -> Self {
+        _ = self.0.value(py).call_method1("add_note", (note,));
+        self
+    }
+
     fn memory(message: impl Display) -> Self {
         Self(PyMemoryError::new_err(message.to_string()))
     }
+}
+
+/// Refuses a result of this shape that the host cannot hold: a failed allocation ends the process.
+pub fn check_room(what: &str, shape: &[usize], element_bytes: usize) -> Result<()> {
+    let bytes = shape.iter().fold(element_bytes as f64, |bytes, &side| bytes * side as f64);
+    if bytes > host_memory() as f64 || Vec::<u8>::new().try_reserve_exact(bytes as usize).is_err() {
+        let needed = bytes / 1e9;
+        return Err(Error::memory(format_args!("{what} of the shape {shape:?} would need {needed:.1} GB")));
+    }
+    Ok(())
 }
 
 impl From<Error> for PyErr {
@@ -75,13 +91,13 @@ impl From<ring::Error> for Error {
 }
 
 macro_rules! engine_errors {
-    ($($engine:ident $($too_large:ident)?),*) => {$(
+    ($($engine:ident: $($special:ident => $raise:expr),*;)*) => {$(
         impl From<$engine::Error> for Error {
             fn from(error: $engine::Error) -> Self {
                 match error {
                     $engine::Error::File(error) => error.into(),
                     $engine::Error::Device(error) => error.into(),
-                    $($engine::Error::$too_large { .. } => Self::memory(error),)?
+                    $($engine::Error::$special { .. } => Self($raise(error.to_string())),)*
                     _ => Self::new(&error, error.is_bad_input()),
                 }
             }
@@ -89,4 +105,9 @@ macro_rules! engine_errors {
     )*};
 }
 
-engine_errors!(quadriga_snn, quadriga_sbs OutOfMemory, quadriga_spectrometer, quadriga_coalescence TooLarge);
+engine_errors! {
+    quadriga_snn: TooLargeForGpu => PyMemoryError::new_err;
+    quadriga_sbs: OutOfMemory => PyMemoryError::new_err;
+    quadriga_spectrometer: Unfinished => PyOSError::new_err;
+    quadriga_coalescence: TooLarge => PyMemoryError::new_err;
+}

@@ -9,9 +9,13 @@ mod convert;
 mod devices;
 mod dlpack;
 mod error;
+mod exclusive;
+mod fork;
+mod pickle;
 mod sbs;
 mod snn;
 mod spectrometer;
+mod threads;
 mod work;
 
 use std::ffi::OsString;
@@ -26,7 +30,7 @@ fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
-    add_functions!(module: main, devices::devices, work::set_threads, work::after_fork);
+    add_functions!(module: main, devices::devices, threads::set_threads, threads::after_fork);
     snn::add_to(module)?;
     sbs::add_to(module)?;
     coalescence::add_to(module)?;

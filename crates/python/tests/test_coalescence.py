@@ -106,6 +106,23 @@ def test_events_hold_every_speciation(device: str) -> None:
     np.testing.assert_array_equal(model.run(0.02, events="speciations", **options).events.time, times)
 
 
+def test_a_function_takes_the_events_in_batches(device: str) -> None:
+    model, options = co.Model(co.AlmostInfinite(co.Circle(70), co.Normal(2.0))), {"algorithm": "independent"}
+    batches = []
+    assert model.run(0.01, on_events=batches.append, device=device, **options).events is None
+    whole = model.run(0.01, events="all", device="cpu", **options).events
+    assert len(batches) > 1
+    np.testing.assert_array_equal(np.concatenate([batch.time for batch in batches]), whole.time)
+    with pytest.raises(ZeroDivisionError):
+        model.run(0.01, on_events=lambda _: 1 / 0, device=device, **options)
+    assert co.Model(DISC).run(0.02, events="duplicates", **options).events.is_speciation.sum() == 317
+
+
+def test_a_no_data_value_is_rounded_as_its_map_is() -> None:
+    raster = co.Raster(np.array([[3, 999.9]], np.float32), no_data=999.9)
+    assert co.Model(co.DensityMap(raster, co.Normal(1))).individuals == 3
+
+
 def test_parts_merge_and_logs_replay(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(tmp_path)
     parts = []

@@ -63,6 +63,23 @@ def test_a_layer_matches_pytorch_sbs(device: str) -> None:
     np.testing.assert_allclose(h, expected, rtol=1e-3, atol=1e-6)
 
 
+def test_a_batch_that_runs_in_pieces_gives_what_its_images_give_alone() -> None:
+    # Each call is about half a second of one core.
+    layer, random = sbs.Layer(2, 128, 1, 1 << 17), np.random.default_rng(1)
+    images, weights = random.random((256, 2, 1, 1), np.float32), random.random((2, 128), np.float32)
+    h = sbs.forward(layer, images, weights, first_image=5, device="cpu")
+    np.testing.assert_array_equal(h[-1:], sbs.forward(layer, images[-1:], weights, first_image=260, device="cpu"))
+
+    spikes, eps_t = random.integers(0, 2, (256, 1 << 17, 1, 1), np.uint8), np.full(1 << 17, 1e-4)
+    start = sbs.advance(None, weights, spikes[:, :5], eps_t, device="cpu")
+    whole = sbs.advance(start, weights, spikes, eps_t, device="cpu")
+    alone = sbs.advance(sbs.State(start.h[-1:], start.scale[-1:]), weights, spikes[-1:], eps_t, device="cpu")
+    np.testing.assert_array_equal(whole.h[-1:], alone.h)
+    spikes[255, 0] = 2
+    with pytest.raises(ValueError, match=r"spikes\[255, 0, 0, 0\]"):
+        sbs.update(weights, spikes, eps_t, device="cpu")
+
+
 def test_training_learns_and_resumes(tmp_path: Path, device: str) -> None:
     train, test = sbs.Dataset.patterns(400, classes=4), sbs.Dataset.patterns(100, classes=4, seed=1)
     trainer, twin = (sbs.Trainer(SMALL, train, test, settings=QUICK, device=device) for _ in range(2))
@@ -118,6 +135,8 @@ def test_bad_input_names_the_tensor_and_the_index() -> None:
             sbs.update(weights, spikes, eps_t)
     with pytest.raises(TypeError, match="weights must hold real numbers"):
         sbs.update(weights * 1j, [[[[0]]]], eps_t)
+    with pytest.raises(ValueError, match="learning is 'Local'"):
+        sbs.Layer(3, 2, learning="Local")
     with pytest.raises(ValueError, match="four axes"):
         sbs.forward(sbs.Layer(3, 2), np.ones((3, 4, 4)), weights)
     with pytest.raises(ValueError, match=r"layer 0: weights has the shape \[8, 25\]"):

@@ -108,9 +108,46 @@ def test_state_is_traced_read_and_written(device: str) -> None:
     assert has_data(simulation.recording().plot())
 
 
+def test_a_table_of_spikes_is_not_taken_for_indices() -> None:
+    def steps(spikes: object, size: int = 3) -> list[list[int]]:
+        network = snn.Network()
+        network.add_input("x", size, spikes)
+        return network.to_dict()["inputs"][0]["spikes"]
+
+    table = np.array([[1, 0, 1], [0, 0, 0], [0, 1, 0], [0, 0, 0]])
+    for same in (*disguises(table), table == 1, list(table), iter([{2, 0}, (), np.array([1.0]), range(0)])):
+        assert steps(same) == [[0, 2], [], [1], []]
+    assert steps(np.array([[0, 1], [2, 1]])) == [[0, 1], [2, 1]]
+    assert steps([[0, 1]], size=2) == [[0, 1]]
+    for wrong, size, message in ((table.T, 3, "have 4"), (2 * table, 3, "or counts"), (table[:, :2], 2, "or counts")):
+        with pytest.raises(ValueError, match=message):
+            steps(wrong, size)
+    with pytest.raises(TypeError, match="not a dict"):
+        steps({5: [1]})
+
+
+def test_a_quantity_does_not_lose_its_unit() -> None:
+    class Volts(np.ndarray):
+        unit = "V"
+
+    with pytest.raises(TypeError, match="weight has a unit"):
+        cortex(weight=np.array(0.001).view(Volts))
+
+
+def test_a_recording_warns_of_state_that_is_no_longer_finite() -> None:
+    network = snn.Network()
+    network.add_population("a", "lif_delta", 1)
+    network.add_drive("a", -3e38)
+    simulation = snn.Simulation(network)
+    simulation.run(20)
+    with pytest.warns(RuntimeWarning, match="diverged"):
+        simulation.recording()
+
+
 def test_a_drive_changes_between_runs() -> None:
     simulation = snn.Simulation(cortex())
-    simulation.set_drive(0, 0.1, rate=np.repeat([0, 20_000], 100))
+    simulation.set_drive(0, rate=np.repeat([0, 10_000], 100))
+    simulation.set_drive(0, weight=0.2)
     simulation.run(500)
     assert np.flatnonzero(simulation.recording()["E"].counts).tolist() == list(range(100, 200))
 
@@ -130,6 +167,19 @@ def test_a_pickled_or_saved_simulation_goes_on_unchanged(tmp_path: Path, device:
     assert f"E {recording['E'].rate:.2f} Hz" in repr(recording)
     recording.write_npz(tmp_path / "out.npz")
     np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["E.neurons"], recording["E"].neurons)
+
+
+def test_a_run_that_auto_watches_or_that_is_moved_gives_the_same_spikes(device: str) -> None:
+    network, reports = snn.benchmarks.cuba(), []
+    watched, moved = snn.Simulation(network), snn.Simulation(network, device="cpu")
+    watched.run(30_000, progress=lambda _, done, total: reports.append((done, total)))
+    assert reports == sorted(reports)
+    assert reports[-1] == (30_000, 30_000)
+    moved.run(100)
+    moved.move_to(device)
+    moved.run(29_900)
+    assert moved.device.startswith(device)
+    assert watched.mismatch(moved) is None
 
 
 def test_sonata_folders_are_read_and_written(tmp_path: Path) -> None:

@@ -1,5 +1,3 @@
-import os
-import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,7 +7,7 @@ import pytest
 
 from quadriga import spectrometer
 from quadriga.spectrometer import Config, Records, Ring, Simulation, Spectrometer
-from support import command, disguises, has_data, repickled
+from support import command, disguises, has_data, private_ring, repickled
 
 DIGITISER = Simulation(block_samples=1 << 16, diode_hz=2e5, lost=0.05, polarisations=2)
 SAMPLES = np.random.default_rng(1).integers(-100, 100, (64 * 12, 2), np.int8)
@@ -25,6 +23,26 @@ def test_plain_samples_of_any_layout_and_type_give_numpys_spectra(device: str) -
     for samples in (SAMPLES, SAMPLES.tobytes(), SAMPLES.view(np.uint8), *disguises(SAMPLES.astype(np.int16))):
         spectra = spectrometer.run(samples, 64, 4, polarisations=2, device=device).records.spectra
         np.testing.assert_allclose(spectra[:, :, 0], powers(SAMPLES), rtol=1e-4, atol=1)
+
+
+def test_a_shape_gives_the_polarisations_or_is_refused() -> None:
+    expected = spectrometer.run(SAMPLES, 64, 4, device="cpu").records.spectra
+    for same in (SAMPLES.tolist(), SAMPLES[..., None], SAMPLES[None], SAMPLES.reshape(12, 64, 2)):
+        np.testing.assert_array_equal(spectrometer.run(same, 64, 4, device="cpu").records.spectra, expected)
+    assert len(spectrometer.run(SAMPLES[:, 0].reshape(12, 64), 64, 4).records) == 3
+    for wrong in (SAMPLES.reshape(-1, 3), SAMPLES.reshape(-1, 2, 2), SAMPLES.reshape(-1, 2, 4)):
+        with pytest.raises(ValueError, match="choose one stream"):
+            spectrometer.run(wrong, 64, 4)
+    with pytest.raises(ValueError, match="choose one stream"):
+        Spectrometer(Config(64, 4)).push(SAMPLES)
+    with pytest.raises(TypeError, match="must be bytes"):
+        spectrometer.run(np.zeros(DIGITISER.config(2, 1).block_bytes, np.int16), 64, 4, header=DIGITISER.header)
+
+
+def test_data_that_are_called_pinned_give_the_same_records(device: str) -> None:
+    data = np.tile(SAMPLES[:, 0], 2048)
+    plain, pinned = (Spectrometer(Config(64, 512), device=device).push(data, pinned=flag) for flag in (False, True))
+    np.testing.assert_array_equal(pinned.spectra, plain.spectra)
 
 
 def test_complex_samples_give_numpys_spectra(device: str) -> None:
@@ -82,11 +100,8 @@ def test_quantised_powers_are_those_of_an_eight_bit_file(tmp_path: Path) -> None
 
 @pytest.fixture
 def ring() -> Iterator[Ring]:
-    if sys.platform != "linux":
-        pytest.skip("rings need Linux")
-    ring = Ring.create(f"{0x70000000 + 16 * os.getpid():x}", block_bytes=DIGITISER.config(2, 1).block_bytes)
-    yield ring
-    ring.destroy()
+    with private_ring(DIGITISER.config(2, 1).block_bytes) as ring:
+        yield ring
 
 
 def test_a_ring_gives_the_records_of_its_data(ring: Ring, device: str) -> None:

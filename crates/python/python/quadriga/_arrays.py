@@ -6,7 +6,7 @@ PyTorch and CuPy are never imported here: whoever has one of their arrays has im
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -38,6 +38,8 @@ def to_numpy(array: Array) -> NDArray[Any]:
     """The values on the host, in their own type. A host array is not copied."""
     if type(array) is np.ndarray:
         return array
+    if isinstance(array, np.ndarray) and np.ma.is_masked(array):
+        raise ValueError("an array has masked values: say what they stand for with its method `filled`")
     if _is_torch(array):
         array = array.float() if array.is_floating_point() and array.element_size() < 4 else array
         array = array.numpy(force=True)
@@ -48,16 +50,28 @@ def to_numpy(array: Array) -> NDArray[Any]:
     return np.asarray(array)
 
 
+def _is_same(values: NDArray[Any], whole: NDArray[Any]) -> bool:
+    """Whether the values have survived their conversion to whole numbers."""
+    if not values.size or np.can_cast(values.dtype, whole.dtype):
+        return True
+    if values.dtype.kind == "f":
+        return bool((whole == values).all())
+    limits = np.iinfo(whole.dtype)
+    return limits.min <= int(values.min()) and int(values.max()) <= limits.max
+
+
 def host(name: str, array: Array, dtype: str) -> NDArray[Any]:
     """A contiguous host array of ``dtype``. Reals are rounded; whole numbers must fit exactly."""
     values = to_numpy(array)
     if values.dtype != dtype:
+        # A table's columns of mixed types arrive as objects.
+        values = np.array(values.tolist()) if values.dtype == object else values
         if values.dtype.kind not in "biuf":
             raise TypeError(f"{name} must hold real numbers, not {values.dtype}")
         with np.errstate(invalid="ignore", over="ignore"):
             converted: NDArray[Any] = values.astype(dtype, order="C")
-        if converted.dtype.kind != "f" and (wrong := converted != values).any():
-            limits, at = np.iinfo(converted.dtype), np.argwhere(np.atleast_1d(wrong))[0].tolist()
+        if converted.dtype.kind != "f" and not _is_same(values, converted):
+            limits, at = np.iinfo(converted.dtype), np.argwhere(np.atleast_1d(converted != values))[0].tolist()
             value = np.atleast_1d(values)[tuple(at)]
             raise ValueError(f"{name}{at} is {value}, not a whole number from {limits.min} to {limits.max}")
         return converted
@@ -67,10 +81,15 @@ def host(name: str, array: Array, dtype: str) -> NDArray[Any]:
 
 def indices(name: str, array: Array, dtype: str = "uint32") -> NDArray[Any]:
     """A list of whole numbers. A mask or a table is refused, since it would be misread."""
-    array = to_numpy(array)
+    array = to_numpy(sorted(array) if isinstance(array, set | frozenset) else array)
     if array.dtype.kind == "b" or (array.ndim > 1 and array.size != len(array)):
         raise ValueError(f"{name} must be a list of whole numbers, not {array.dtype} of shape {array.shape}")
     return host(name, array, dtype).reshape(-1)
+
+
+def reals(name: str, array: Array) -> list[float]:
+    """One number or several, as a list."""
+    return list(host(name, list(array) if isinstance(array, Iterator) else array, "float64").reshape(-1).tolist())
 
 
 class Space:

@@ -7,8 +7,8 @@ use quadriga_coalescence::{Community, Fragment, Frame};
 use super::to_slots;
 use crate::arrays::slice;
 use crate::convert::{Object, array, from_plain, shaped, to_plain};
-use crate::error::{Error, Result};
-use crate::work::detached;
+use crate::error::{Error, Result, check_room};
+use crate::work::{computed, detached};
 
 #[pyclass(module = "quadriga._native", frozen)]
 pub struct CoalescenceCommunity(Community);
@@ -39,12 +39,12 @@ impl CoalescenceCommunity {
     }
 
     fn species_area(&self, py: Python<'_>) -> Result<Vec<(u64, u64, u64)>> {
-        let curve = detached(py, || Ok::<_, Error>(self.0.species_area()))?;
+        let curve = computed(py, || self.0.species_area())?;
         Ok(curve.iter().map(|point| (point.cells, point.individuals, point.richness)).collect())
     }
 
     fn distance_decay(&self, py: Python<'_>) -> Result<Vec<(u64, u64, f64)>> {
-        let curve = detached(py, || Ok::<_, Error>(self.0.distance_decay()))?;
+        let curve = computed(py, || self.0.distance_decay())?;
         Ok(curve.iter().map(|point| (point.distance, point.pairs, point.similarity)).collect())
     }
 
@@ -61,7 +61,8 @@ impl CoalescenceCommunity {
 
     fn picture<'py>(&self, py: Python<'py>, columns: u16, rows: u16) -> Result<Object<'py>> {
         let (columns, rows) = (columns.into(), rows.into());
-        let picture = detached(py, || Ok::<_, Error>(self.0.picture(columns, rows)))?;
+        check_room("a picture", &[rows, columns], 16)?;
+        let picture = computed(py, || self.0.picture(columns, rows))?;
         shaped(
             py,
             picture.into_iter().map(|species| species.map_or(-1, i64::from)).collect(),

@@ -1,33 +1,44 @@
 //! Neutral-biodiversity coalescence.
 
 mod community;
+mod events;
 mod model;
 mod scenario;
 mod study;
 
 use pyo3::prelude::*;
-use quadriga_coalescence::{Engine, LineageCount, Slot, Summary};
+use quadriga_coalescence::{Device, DeviceChoice, Engine, Error, LineageCount, Slot, Summary};
 
 use crate::add_functions;
 use crate::convert::{Object, array, shaped};
-use crate::devices::{Idle, open};
+use crate::devices::{Idle, choice, open_for_call};
 use crate::error::Result;
 
 pub fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<model::CoalescenceModel>()?;
     module.add_class::<community::CoalescenceCommunity>()?;
-    add_functions!(module: scenario::coalescence_raster, scenario::coalescence_matrix);
+    add_functions!(module: scenario::coalescence_raster, scenario::coalescence_matrix, study::coalescence_text);
     add_functions!(module: study::coalescence_study, study::coalescence_replay, study::coalescence_merge);
     Ok(())
 }
 
+/// Runs `job`. If `auto` chose a GPU that is too small for it, it runs again on the CPU.
 fn with_engine<T>(
-    device: &str,
-    job: impl FnOnce(&mut Engine) -> quadriga_coalescence::Result<T>,
+    name: &str,
+    core_seconds: impl FnOnce() -> f64,
+    mut job: impl FnMut(&mut Engine) -> quadriga_coalescence::Result<T>,
 ) -> Result<T> {
     static ENGINES: Idle<Engine> = Idle::new();
-    let device = open(device)?;
-    ENGINES.with(&device, || Ok(Engine::new(&device)?), |engine| Ok(job(engine)?))
+    let mut is_too_large = false;
+    let mut run_on = |device: &Device, is_too_large: &mut bool| {
+        let note = |error: &Error| *is_too_large = matches!(error, Error::TooLarge { memory: "GPU", .. });
+        ENGINES.with(device, || Ok(Engine::new(device)?), |engine| Ok(job(engine).inspect_err(note)?))
+    };
+    let result = run_on(&open_for_call(name, core_seconds)?, &mut is_too_large);
+    if is_too_large && choice(name)? == DeviceChoice::Auto {
+        return run_on(&Device::Cpu, &mut is_too_large);
+    }
+    result
 }
 
 /// The first fields of Python's `Outcome`, in order.

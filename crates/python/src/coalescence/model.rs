@@ -3,18 +3,21 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyDict;
 use quadriga_coalescence::{
-    Algorithm, Checkpoint, Control, Cut, Event, Interest, Keep, Model, Options, Outcome, Parameters,
-    Partition, Protracted, Sink, Timeline,
+    Algorithm, Checkpoint, Control, Cut, Interest, Keep, Model, Options, Outcome, Parameters, Partition,
+    Protracted, Sink, Timeline,
 };
 
+use super::events::{Listener, from_events};
 use super::scenario::{sampling, scenario};
 use super::study::config;
 use super::{Row, from_slots, from_timeline, row, with_engine};
-use crate::convert::{Object, VERSION, array, body, choice, to_plain};
+use crate::convert::{Object, array, choice, to_plain};
 use crate::error::{Error, Result};
-use crate::work::{detached, watched};
+use crate::pickle;
+use crate::work::{Watch, computed, detached, watched};
 
 #[pyclass(module = "quadriga._native", frozen)]
 pub struct CoalescenceModel(pub Model);
@@ -44,47 +47,29 @@ fn rows(py: Python<'_>, outcomes: Vec<Outcome>) -> Vec<Row<'_>> {
 
 /// Not as CBOR, whose reader cannot lend a checkpoint the bytes that it borrows.
 fn write_checkpoint(checkpoint: &Checkpoint) -> Result<Vec<u8>> {
-    postcard::to_extend(checkpoint, VERSION.to_vec()).map_err(|error| Error::new(error, false))
+    postcard::to_extend(checkpoint, pickle::heading()).map_err(|error| Error::new(error, false))
 }
 
 fn read_checkpoint(state: &[u8]) -> Result<Checkpoint> {
-    postcard::from_bytes(body(state)?).map_err(|_| Error::value("the checkpoint is damaged"))
+    postcard::from_bytes(pickle::body(state)?).map_err(pickle::damaged)
 }
 
-/// What is wanted of the events of `Independent`.
-struct Listener {
-    events: Option<Vec<Event>>,
-    dispersals: bool,
-    timeline: Option<Timeline>,
-}
+/// What a single run is to do beside its work.
+#[derive(FromPyObject)]
+struct Controls(
+    /// The time to pause before.
+    Option<f64>,
+    /// The checkpoint to go on from.
+    Option<PyBackedBytes>,
+    /// Which events are wanted.
+    Option<String>,
+    /// The function that takes them.
+    Option<Py<PyAny>>,
+);
 
-impl Sink for Listener {
-    fn interest(&self) -> Interest {
-        Interest { dispersals: self.dispersals || self.timeline.is_some(), duplicates: false }
-    }
-
-    fn event(&mut self, event: &Event) -> quadriga_coalescence::Result<()> {
-        if let Some(events) = self.events.as_mut().filter(|_| self.dispersals || event.target.is_none()) {
-            events.push(*event);
-        }
-        self.timeline.as_mut().map_or(Ok(()), |timeline| timeline.event(event))
-    }
-
-    fn coalescence(&mut self, event: &Event, parent: u64) -> quadriga_coalescence::Result<()> {
-        self.timeline.as_mut().map_or(Ok(()), |timeline| timeline.coalescence(event, parent))
-    }
-}
-
-/// The fields of Python's `Events`, in order.
-fn from_events<'py>(py: Python<'py>, events: &[Event]) -> Result<[Object<'py>; 6]> {
-    Ok([
-        array(py, events.iter().map(|event| event.time).collect()),
-        array(py, events.iter().map(|event| event.prior_time).collect()),
-        array(py, events.iter().map(|event| event.reference).collect()),
-        from_slots(py, events.iter().map(|event| event.origin))?,
-        from_slots(py, events.iter().map(|event| event.target.unwrap_or(event.origin)))?,
-        array(py, events.iter().map(|event| event.target.is_none()).collect()),
-    ])
+fn interest(events: &str) -> Result<Interest> {
+    let kinds = [("speciations", [false, false]), ("all", [true, false]), ("duplicates", [true, true])];
+    choice("events", events, &kinds).map(|[dispersals, duplicates]| Interest { dispersals, duplicates })
 }
 
 #[pymethods]
@@ -118,41 +103,50 @@ impl CoalescenceModel {
         from_slots(py, self.0.slots())
     }
 
-    fn references<'py>(&self, py: Python<'py>) -> Object<'py> {
-        array(py, self.0.references().collect())
+    fn references<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        Ok(array(py, computed(py, || self.0.references().collect())?))
+    }
+
+    fn fingerprint(&self, py: Python<'_>) -> Result<u32> {
+        computed(py, || self.0.fingerprint())
     }
 
     fn frame<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         to_plain(py, &self.0.frame())
     }
 
-    /// `control` is the time to pause before, a checkpoint, and whether events include dispersals if
-    /// any are wanted. Gives the outcome's row, and those of its other fields that it has.
+    /// Gives the outcome's row, and those of its other fields that it has.
     fn run<'py>(
         &self,
         point: Point,
         bounds: Bounds,
         how: (String, f64, String),
-        control: (Option<f64>, Option<Vec<u8>>, Option<bool>),
+        controls: Controls,
         device: &str,
         progress: &Object<'py>,
     ) -> Result<(Row<'py>, Bound<'py, PyDict>)> {
-        let (py, options, (pause_before, resume, dispersals)) = (progress.py(), options(how)?, control);
+        let (py, options, parameters) = (progress.py(), options(how)?, parameters(point, bounds));
+        let (Controls(pause_before, resume, events, function), watch) = (controls, Watch::new(progress)?);
         let resume = resume.as_deref().map(read_checkpoint).transpose()?;
         let is_whole = resume.is_none() && pause_before.is_none();
         let has_timeline =
             is_whole && options.keep == Keep::Genealogy && options.algorithm != Algorithm::Auto;
         let mut listener = Listener {
-            events: dispersals.map(|_| Vec::new()),
-            dispersals: dispersals == Some(true),
+            wanted: events.as_deref().map(interest).transpose()?,
+            events: Vec::new(),
+            function,
             timeline: has_timeline.then(|| Timeline::new(self.0.individuals())),
+            watch: &watch,
         };
-        let outcome = watched(progress, |progress| {
-            let sink = (dispersals.is_some() || has_timeline).then_some(&mut listener as &mut dyn Sink);
-            let control = Control { pause_before, resume, sink, progress };
-            with_engine(device, |engine| {
-                engine.run_with(&self.0, &parameters(point, bounds), &options, control)
-            })
+        let outcome = watch.run(py, false, |progress| {
+            let saving = || self.0.gpu_saving(&[parameters], &options);
+            let outcome = with_engine(device, saving, |engine| {
+                let sink = listener.is_needed().then_some(&mut listener as &mut dyn Sink);
+                let control = Control { pause_before, resume: resume.clone(), sink, progress };
+                engine.run_with(&self.0, &parameters, &options, control)
+            });
+            listener.flush();
+            outcome
         })?;
 
         let Outcome { summary, species, genealogy, lineages, checkpoint } = outcome;
@@ -162,8 +156,8 @@ impl CoalescenceModel {
             let timeline = listener.timeline.or_else(|| genealogy.timeline());
             more.set_item("timeline", timeline.map(|timeline| from_timeline(py, timeline.curve())))?;
         }
-        if let Some(events) = listener.events {
-            more.set_item("events", from_events(py, &events)?)?;
+        if listener.wanted.is_some() && listener.function.is_none() {
+            more.set_item("events", from_events(py, &listener.events)?)?;
         }
         if let Some(checkpoint) = checkpoint {
             let references = array(py, lineages.iter().map(|lineage| lineage.reference).collect());
@@ -188,7 +182,11 @@ impl CoalescenceModel {
         let runs: Vec<_> = points.into_iter().map(|point| parameters(point, bounds)).collect();
         let options = options(how)?;
         let outcomes = watched(progress, |progress| {
-            with_engine(device, |engine| engine.batch(&self.0, &runs, &options, progress))
+            with_engine(
+                device,
+                || self.0.gpu_saving(&runs, &options),
+                |engine| engine.batch(&self.0, &runs, &options, progress),
+            )
         })?;
         Ok(rows(progress.py(), outcomes))
     }
@@ -203,7 +201,8 @@ impl CoalescenceModel {
     ) -> Result<Vec<Row<'py>>> {
         let lowest = parameters(point, bounds);
         let outcomes = watched(progress, |progress| {
-            with_engine(device, |engine| engine.rates(&self.0, &lowest, &rates, progress))
+            let saving = || self.0.gpu_saving(&[lowest], &Options::default());
+            with_engine(device, saving, |engine| engine.rates(&self.0, &lowest, &rates, progress))
         })?;
         Ok(rows(progress.py(), outcomes))
     }

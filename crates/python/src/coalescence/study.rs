@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use quadriga_coalescence::Engine;
 use quadriga_coalescence::config::{Config, Replay, Reporters};
 use quadriga_coalescence::study::{Alone, Merged, Request, Study, merge, replay};
 
@@ -12,11 +13,17 @@ use super::model::CoalescenceModel;
 use super::{from_slots, from_timeline, row, with_engine};
 use crate::convert::{Object, array, to_plain};
 use crate::error::{Error, Result};
-use crate::work::{lock, watched};
+use crate::work::{detached, lock, watched};
 
 /// The file at `path`, or else `text`, whose paths start from the folder `path`.
 pub fn config(path: &Path, text: Option<&str>) -> quadriga_coalescence::Result<Config> {
     text.map_or_else(|| Config::read(path), |text| Config::parse(text, path))
+}
+
+/// The text of a configuration file.
+#[pyfunction]
+pub fn coalescence_text(py: Python<'_>, path: PathBuf) -> Result<String> {
+    detached(py, || quadriga_common::read_text(&path, quadriga_common::host_memory()))
 }
 
 #[derive(FromPyObject)]
@@ -28,8 +35,8 @@ pub struct Asked {
     sigma: Vec<f64>,
     species: bool,
     timeline: bool,
-    resume_file: PathBuf,
-    part_file: PathBuf,
+    resume_file: Option<PathBuf>,
+    part_file: Option<PathBuf>,
 }
 
 #[pyfunction]
@@ -42,12 +49,29 @@ pub fn coalescence_study<'py>(
 ) -> Result<Bound<'py, PyDict>> {
     let Asked { seed, replicates, speciation, sigma, species, timeline, resume_file, part_file } = asked;
     let labelled = if species { u64::MAX } else { 0 };
-    let request = Request { seed, replicates, speciation, sigma, labelled, timeline, resume_file, part_file };
-    let (py, notes) = (progress.py(), Mutex::new(Vec::new()));
-    let (model, report) = watched(progress, |progress| {
-        let say = |line: &str| lock(&notes).push(line.to_owned());
-        let study = Study::new(config(&path, text)?, request, &Alone, &say)?;
-        Ok::<_, Error>((study.model().clone(), with_engine(device, |engine| study.run(engine, progress))?))
+    let (py, notes, mut left_behind) = (progress.py(), Mutex::new(Vec::new()), None);
+    let ended = watched(progress, |progress| {
+        let (config, say) = (config(&path, text)?, |line: &str| lock(&notes).push(line.to_owned()));
+        let beside = Request::beside(&config);
+        let resume_file = resume_file.unwrap_or(beside.resume_file);
+        let part_file = part_file.unwrap_or(beside.part_file);
+        let request =
+            Request { seed, replicates, speciation, sigma, labelled, timeline, resume_file, part_file };
+        let study = Study::new(config, request, &Alone, &say)?;
+        let (model, saving, mut study) = (study.model().clone(), study.gpu_saving(), Some(study));
+        let run = |engine: &mut Engine| {
+            study.iter().try_for_each(|study| study.check_room(engine))?;
+            let run = |study: Study| study.run(engine, progress);
+            study.take().map(run).transpose()
+        };
+        let report = with_engine(device, || saving, run)?;
+        let report = report.ok_or_else(|| Error::new("the GPU ran out of memory during the study", false))?;
+        left_behind.clone_from(&report.resume_file);
+        Ok::<_, Error>((model, report))
+    });
+    let (model, report) = ended.map_err(|error| match left_behind {
+        Some(path) => error.noted(py, format!("go on with quadriga.coalescence.run({path:?})")),
+        None => error,
     })?;
     let found = PyDict::new(py);
     found.set_item("model", CoalescenceModel(model))?;

@@ -10,8 +10,8 @@ use quadriga_sbs::{Architecture, Dataset, Images};
 use super::{Floats, Labels};
 use crate::arrays::slice;
 use crate::convert::{Object, array, choice, from_plain, shaped, to_plain};
-use crate::error::{Error, Result};
-use crate::work::detached;
+use crate::error::{Error, Result, check_room};
+use crate::work::{computed, detached};
 
 pub fn dataset((images, labels): &(Floats, Labels)) -> Result<Dataset> {
     let (py, values, shape) = (images.py(), slice(images)?, images.shape());
@@ -57,9 +57,12 @@ pub fn sbs_patterns(
     classes: u32,
     seed: u64,
 ) -> Result<[Object<'_>; 2]> {
-    let data = detached(py, || {
-        Ok::<_, Error>(Dataset::patterns(count as usize, side.into(), classes as usize, seed))
-    })?;
+    if count == 0 || side == 0 || classes == 0 {
+        return Err(Error::value("count, side and classes must each be at least 1"));
+    }
+    let (count, side, classes) = (count as usize, usize::from(side), classes as usize);
+    check_room("images", &[count, side, side], 4)?;
+    let data = computed(py, || Dataset::patterns(count, side, classes, seed))?;
     Ok([from_images(py, data.images)?, array(py, data.labels)])
 }
 

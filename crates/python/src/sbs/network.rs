@@ -2,22 +2,23 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Mutex;
 
 use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use quadriga_sbs::formats::{read_weights, write_weights};
 use quadriga_sbs::{
-    Architecture, Classifier, Images, Inference, Network, Predictions, Spikes, Stage, Tensor, Trainer,
+    Architecture, Classifier, DeviceChoice, Images, Inference, Network, Predictions, Settings, Spikes, Stage,
+    Tensor, Trainer,
 };
 
 use super::files::dataset;
 use super::{Floats, Labels};
 use crate::arrays::{Input, Memory, Space, slice};
 use crate::convert::{Object, from_plain, shaped, to_plain};
-use crate::devices::open;
+use crate::devices::{Idle, open, open_for};
 use crate::error::{Error, Result};
-use crate::work::{detached, exclusive, watched};
+use crate::exclusive::Exclusive;
+use crate::work::{detached, watched};
 
 #[pyclass(module = "quadriga._native", frozen)]
 pub struct SbsNetwork(Network);
@@ -26,7 +27,8 @@ pub struct SbsNetwork(Network);
 impl SbsNetwork {
     #[new]
     fn new(architecture: &Object, weights: HashMap<usize, Floats>) -> Result<Self> {
-        let architecture: Architecture = from_plain("architecture", architecture)?;
+        let (py, architecture) =
+            (architecture.py(), from_plain::<Architecture>("architecture", architecture)?);
         let mut values = HashMap::new();
         for (&number, array) in &weights {
             let Some(Stage::Layer(layer, _)) = architecture.stages.get(number) else {
@@ -39,12 +41,16 @@ impl SbsNetwork {
             }
             values.insert(number, slice(array)?.to_vec());
         }
-        Ok(Self(Network::new(architecture, |number, _| Ok(values.remove(&number).unwrap_or_default()))?))
+        detached(py, || {
+            Network::new(architecture, |number, _| Ok(values.remove(&number).unwrap_or_default()))
+        })
+        .map(Self)
     }
 
     #[staticmethod]
     fn random(architecture: &Object, range: [f32; 2], seed: u64) -> Result<Self> {
-        Ok(Self(Network::random_in(from_plain("architecture", architecture)?, range, seed)?))
+        let (py, architecture) = (architecture.py(), from_plain("architecture", architecture)?);
+        detached(py, || Network::random_in(architecture, range, seed)).map(Self)
     }
 
     #[staticmethod]
@@ -80,9 +86,11 @@ pub fn sbs_score<'py>(scores: Floats<'py>, labels: Labels<'py>) -> Result<(f64, 
     Ok((predictions.accuracy(labels)?, shaped(scores.py(), predictions.confusion(labels)?, &[classes; 2])?))
 }
 
-#[pyclass(module = "quadriga._native")]
+#[pyclass(module = "quadriga._native", frozen)]
 pub struct SbsClassifier {
-    classifier: Mutex<Classifier>,
+    network: Network,
+    idle: Idle<Classifier>,
+    /// The one that was asked for by name, or `auto`.
     #[pyo3(get)]
     device: String,
 }
@@ -91,28 +99,33 @@ pub struct SbsClassifier {
 impl SbsClassifier {
     #[new]
     fn new(py: Python<'_>, network: &SbsNetwork, device: &str) -> Result<Self> {
+        let (network, idle) = (network.0.clone(), Idle::new());
+        if device.parse::<DeviceChoice>()? == DeviceChoice::Auto {
+            return Ok(Self { network, idle, device: "auto".into() });
+        }
         detached(py, || {
             let device = open(device)?;
-            let classifier = Classifier::new(&device, &network.0)?.into();
-            Ok::<_, Error>(Self { classifier, device: device.to_string() })
+            idle.with(&device, || Ok(Classifier::new(&device, &network)?), |_| Ok(()))?;
+            Ok::<_, Error>(Self { network, idle, device: device.to_string() })
         })
     }
 
+    /// The scores, and the device that found them.
     fn classify<'py>(
-        &mut self,
+        &self,
         space: &Object<'py>,
         images: &Object<'py>,
         inference: (u64, u32, Option<usize>),
         progress: &Object<'py>,
-    ) -> Result<Object<'py>> {
+    ) -> Result<(Object<'py>, String)> {
         let (space, input, (seed, first_image, spikes)) =
             (Space::new(space)?, Input::new(images)?, inference);
         let (memory, tensor, shape) = (input.memory(&space)?, input.tensor(&space)?, input.shape());
-        let (ready, classifier) = (space.ready(), exclusive(&mut self.classifier));
-        let Predictions { classes, scores } = watched(progress, |progress| {
+        let (ready, inference) = (space.ready(), Inference { seed, first_image, spikes });
+        let (Predictions { classes, scores }, device) = watched(progress, |progress| {
             let copy;
             let tensor = match memory {
-                Memory::Device(_) => ready().map(|_| tensor)?,
+                Memory::Device(_) => tensor,
                 Memory::Host(values) => match Images::in_place(values, shape) {
                     Some(tensor) => tensor,
                     None => {
@@ -121,22 +134,36 @@ impl SbsClassifier {
                     }
                 },
             };
-            Ok::<_, Error>(classifier.classify(&tensor, Inference { seed, first_image, spikes }, progress)?)
+            // Images that have no estimate are refused by `classify`.
+            let estimate = |shape| self.network.architecture().with_spikes(spikes).core_seconds(shape).ok();
+            let device = ready(tensor.shape().try_into().ok().and_then(estimate).unwrap_or(0.0))?;
+            let create = || Ok(Classifier::new(&device, &self.network)?);
+            let found =
+                self.idle.with(&device, create, |idle| Ok(idle.classify(&tensor, inference, progress)?))?;
+            Ok::<_, Error>((found, device.to_string()))
         })?;
-        shaped(images.py(), scores, &[shape[0], classes])
+        Ok((shaped(images.py(), scores, &[shape[0], classes])?, device))
     }
 }
 
-#[pyclass(module = "quadriga._native")]
+/// What `auto` expects of a trainer.
+const USUAL_EPOCHS: f64 = 20.0;
+
+#[pyclass(module = "quadriga._native", frozen)]
 pub struct SbsTrainer {
-    trainer: Mutex<Trainer>,
+    trainer: Exclusive<Trainer>,
     #[pyo3(get)]
     device: String,
 }
 
 impl SbsTrainer {
-    fn inner(&mut self) -> &mut Trainer {
-        exclusive(&mut self.trainer)
+    fn detached<T: Send>(
+        &self,
+        py: Python<'_>,
+        job: impl FnOnce(&mut Trainer) -> quadriga_sbs::Result<T> + Send,
+    ) -> Result<T> {
+        let trainer: &mut Trainer = &mut *self.trainer.get()?;
+        detached(py, || job(trainer))
     }
 }
 
@@ -150,21 +177,23 @@ impl SbsTrainer {
         settings: &Object,
         device: &str,
     ) -> Result<Self> {
-        let (py, settings) = (settings.py(), from_plain("settings", settings)?);
+        let (py, settings) = (settings.py(), from_plain::<Settings>("settings", settings)?);
         let (train, test) = (dataset(&train)?, test.as_ref().map(dataset).transpose()?);
         detached(py, || {
-            let device = open(device)?;
-            let trainer = Trainer::new(&device, &network.0, &train, test.as_ref(), settings)?.into();
-            Ok::<_, Error>(Self { trainer, device: device.to_string() })
+            let epoch = network.0.architecture().training_core_seconds(train.images.shape(), &settings);
+            let device = open_for(device, || USUAL_EPOCHS * epoch.unwrap_or(0.0))?;
+            let trainer = Trainer::new(&device, &network.0, &train, test.as_ref(), settings)?;
+            Ok::<_, Error>(Self { trainer: Exclusive::new("Trainer", trainer), device: device.to_string() })
         })
     }
 
-    fn epoch(&mut self, progress: &Object) -> Result<()> {
-        watched(progress, |progress| self.inner().epoch(progress)).map(drop)
+    fn epoch(&self, progress: &Object) -> Result<()> {
+        let trainer: &mut Trainer = &mut *self.trainer.get()?;
+        watched(progress, |progress| trainer.epoch(progress)).map(drop)
     }
 
     fn batch(
-        &mut self,
+        &self,
         py: Python<'_>,
         start: usize,
         stop: usize,
@@ -176,30 +205,31 @@ impl SbsTrainer {
                 stage.as_ref().map(|array| slice(array).map(|values| Tensor::host(values, array.shape())));
             given.push(tensor.transpose()?.map(Spikes::I64));
         }
-        detached(py, || self.inner().batch(start..stop, &given))
+        self.detached(py, |trainer| trainer.batch(start..stop, &given))
     }
 
-    fn augmented<'py>(&mut self, py: Python<'py>, start: usize, stop: usize) -> Result<Object<'py>> {
-        Ok(crate::convert::array(py, detached(py, || self.inner().augmented(start..stop))?))
+    fn augmented<'py>(&self, py: Python<'py>, start: usize, stop: usize) -> Result<Object<'py>> {
+        Ok(crate::convert::array(py, self.detached(py, |trainer| trainer.augmented(start..stop))?))
     }
 
-    fn gradient_scales(&mut self, py: Python<'_>) -> Result<Vec<f32>> {
-        detached(py, || self.inner().gradient_scales())
+    fn gradient_scales(&self, py: Python<'_>) -> Result<Vec<f32>> {
+        self.detached(py, |trainer| trainer.gradient_scales())
     }
 
-    fn history<'py>(&mut self, py: Python<'py>) -> Result<Object<'py>> {
-        to_plain(py, &self.inner().history())
+    fn history<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        let history = self.trainer.get()?.history().to_vec();
+        to_plain(py, &history)
     }
 
-    fn network(&mut self, py: Python<'_>) -> Result<SbsNetwork> {
-        detached(py, || self.inner().network()).map(SbsNetwork)
+    fn network(&self, py: Python<'_>) -> Result<SbsNetwork> {
+        self.detached(py, |trainer| trainer.network()).map(SbsNetwork)
     }
 
-    fn save(&mut self, py: Python<'_>, path: PathBuf) -> Result<()> {
-        detached(py, || self.inner().save(&path))
+    fn save(&self, py: Python<'_>, path: PathBuf) -> Result<()> {
+        self.detached(py, |trainer| trainer.save(&path))
     }
 
-    fn resume(&mut self, py: Python<'_>, path: PathBuf) -> Result<()> {
-        detached(py, || self.inner().resume(&path))
+    fn resume(&self, py: Python<'_>, path: PathBuf) -> Result<()> {
+        self.detached(py, |trainer| trainer.resume(&path))
     }
 }

@@ -2,14 +2,21 @@
 
 use pyo3::prelude::*;
 use quadriga_sbs::{
-    Backward, Draw, Dynamics, Engine, Layer, Negative, Rule, Start, State, Tensor, Update, Window,
+    Backward, Device, Draw, Dynamics, Engine, Layer, Negative, Rule, Start, State, Tensor, Update, Window,
 };
 
-use super::{Labels, SpikesInput};
+use super::Labels;
+use super::tensors::{Piece, SpikesInput};
 use crate::arrays::{Input, Output, Space, slice};
 use crate::convert::{Object, choice, from_plain, shaped};
 use crate::devices::Idle;
 use crate::error::{Error, Result};
+use crate::work::detached;
+
+/// How long a piece of a large batch keeps the CPU, and so Ctrl-C waiting.
+const PIECE_SECONDS: f64 = 0.25;
+/// What a GPU saves on host arrays that take as long to copy as to make.
+const COPYING: f64 = 0.0;
 
 /// A layer that has been parsed, which takes longer than a small pass.
 #[pyclass(module = "quadriga._native", frozen)]
@@ -30,9 +37,38 @@ fn draw((seed, epoch, layer, first_image): Key) -> Draw {
     Draw { seed, epoch, layer, first_image }
 }
 
-fn run(space: &Space, job: impl FnOnce(&mut Engine) -> quadriga_sbs::Result<()> + Send) -> Result<()> {
+fn run(
+    space: &Space,
+    core_seconds: f64,
+    job: impl FnOnce(&mut Engine) -> quadriga_sbs::Result<()> + Send,
+) -> Result<()> {
     static ENGINES: Idle<Engine> = Idle::new();
-    space.run(|device| ENGINES.with(device, || Ok(Engine::new(device)?), |engine| Ok(job(engine)?)))
+    space.run(core_seconds, |device| {
+        ENGINES.with(device, || Ok(Engine::new(device)?), |engine| Ok(job(engine)?))
+    })
+}
+
+/// Calls `job` for the whole batch or, if the CPU would take long, for piece after piece with a look
+/// at Python's signals in between. `job` passes the seconds that it is given on to [`run`].
+fn in_pieces(
+    space: &Space,
+    batch: usize,
+    core_seconds: f64,
+    mut job: impl FnMut(Option<&Piece>, f64) -> Result<()>,
+) -> Result<()> {
+    if space.is_on_gpu() || core_seconds < PIECE_SECONDS {
+        return job(None, core_seconds);
+    }
+    let threads_of = |device: &Device| Ok(matches!(device, Device::Cpu).then(rayon::current_num_threads));
+    let Some(threads) = space.run(core_seconds, threads_of)? else { return job(None, core_seconds) };
+    let len = ((batch * threads) as f64 * PIECE_SECONDS / core_seconds).ceil().max(1.0) as usize;
+    for start in (0..batch).step_by(len) {
+        space.py().check_signals()?;
+        let piece = Piece { images: start..batch.min(start + len), batch };
+        // The error of the whole batch has the true index of a bad element.
+        job(Some(&piece), 0.0).or_else(|error| job(None, 0.0).and(Err(error)))?;
+    }
+    Ok(())
 }
 
 fn four_axes(name: &str, input: &Input<f32>) -> Result<[usize; 4]> {
@@ -63,27 +99,35 @@ pub fn sbs_update<'py>(
     let (space, (forgetting, negative, wants_scale)) = (&Space::new(space)?, options);
     let (weights, spikes, eps_t) = (Input::new(weights)?, SpikesInput::new(spikes)?, Input::new(eps_t)?);
     let (eps_xy, h_init) = (optional(eps_xy)?, optional(h_init)?);
-    let update = Update {
-        eps_xy: eps_xy.as_ref().map(|input| input.tensor(space)).transpose()?,
-        forgetting,
-        negative: choice("negative", &negative, &[("skip", Negative::Skip), ("end", Negative::End)])?,
-        start: match (&h, &h_init) {
-            (Some(_), _) => Start::Carried,
-            (None, Some(h_init)) => Start::From(h_init.tensor(space)?),
-            (None, None) => Start::Uniform,
-        },
-        ..Update::new(weights.tensor(space)?, spikes.spikes(space)?, eps_t.tensor(space)?)
+    let negative = choice("negative", &negative, &[("skip", Negative::Skip), ("end", Negative::End)])?;
+    let is_carried = h.is_some();
+    let update = |piece: Option<&Piece>| {
+        Ok::<_, Error>(Update {
+            eps_xy: eps_xy.as_ref().map(|input| input.tensor(space)).transpose()?,
+            forgetting,
+            negative,
+            start: match &h_init {
+                _ if is_carried => Start::Carried,
+                Some(h_init) => Start::From(h_init.tensor(space)?),
+                None => Start::Uniform,
+            },
+            ..Update::new(weights.tensor(space)?, spikes.piece(space, piece)?, eps_t.tensor(space)?)
+        })
     };
-    let shape @ [images, _, rows, columns] = update.output_shape()?;
+    let whole = update(None)?;
+    let shape @ [images, _, rows, columns] = whole.output_shape()?;
     let output = |given: Option<(Object<'py>, Object<'py>)>, shape: &[usize]| match given {
         Some((array, lent)) => Output::new(array, &lent),
         None => space.empty(shape),
     };
     let mut h = output(h, &shape)?;
     let mut scale = wants_scale.then(|| output(scale, &[images, rows, columns])).transpose()?;
-    let state =
-        State { h: h.tensor(space)?, scale: scale.as_mut().map(|scale| scale.tensor(space)).transpose()? };
-    run(space, |engine| engine.update(&update, state))?;
+    in_pieces(space, images, whole.core_seconds()?, |piece, seconds| {
+        let part = piece.map(|_| update(piece)).transpose()?;
+        let scale = scale.as_mut().map(|scale| scale.piece(space, piece)).transpose()?;
+        let (update, state) = (part.as_ref().unwrap_or(&whole), State { h: h.piece(space, piece)?, scale });
+        run(space, seconds, |engine| engine.update(update, state))
+    })?;
     Ok((h.array, scale.map(|scale| scale.array)))
 }
 
@@ -97,9 +141,14 @@ pub fn sbs_forward<'py>(
 ) -> Result<Object<'py>> {
     let (space, layer) = (&Space::new(space)?, layer.0);
     let (input, weights) = (Input::new(input)?, Input::new(weights)?);
-    let mut h = space.empty(&layer.output_shape(four_axes("input", &input)?)?)?;
-    let (input, weights, target) = (input.tensor(space)?, weights.tensor(space)?, h.tensor(space)?);
-    run(space, |engine| engine.forward(&layer, &input, &weights, draw(key), target))?;
+    let (shape, weights) = (four_axes("input", &input)?, weights.tensor(space)?);
+    let mut h = space.empty(&layer.output_shape(shape)?)?;
+    in_pieces(space, shape[0], layer.core_seconds(shape)?, |piece, seconds| {
+        let (input, target, mut draw) = (input.piece(space, piece)?, h.piece(space, piece)?, draw(key));
+        draw.first_image =
+            draw.first_image.saturating_add(piece.map_or(0, |piece| piece.images.start as u32));
+        run(space, seconds, |engine| engine.forward(&layer, &input, &weights, draw, target))
+    })?;
     Ok(h.array)
 }
 
@@ -131,7 +180,10 @@ pub fn sbs_backward<'py>(
     let mut of_weights = wanted[1].then(|| space.empty(weights.shape())).transpose()?;
     let first = of_input.as_mut().map(|output| output.tensor(space)).transpose()?;
     let second = of_weights.as_mut().map(|output| output.tensor(space)).transpose()?;
-    run(space, |engine| engine.backward(&layer, &pass, first, second))?;
+    // It costs about as much as a round of NNMF.
+    let round = Layer { dynamics: Dynamics::Nnmf { rounds: 1, epsilon: 0.0 }, ..layer };
+    let seconds = round.core_seconds(four_axes("input", &input)?)?;
+    run(space, seconds, |engine| engine.backward(&layer, &pass, first, second))?;
     Ok([of_input, of_weights].map(|output| output.map(|output| output.array)))
 }
 
@@ -147,7 +199,7 @@ pub fn sbs_unfold<'py>(
     let [rows, columns] = window.output_size([rows, columns])?;
     let mut patches = space.empty(&[images, channels.saturating_mul(window.taps()), rows, columns])?;
     let (input, target) = (input.tensor(space)?, patches.tensor(space)?);
-    run(space, |engine| engine.unfold(&window, &input, target))?;
+    run(space, COPYING, |engine| engine.unfold(&window, &input, target))?;
     Ok(patches.array)
 }
 
@@ -166,7 +218,7 @@ pub fn sbs_draw_spikes<'py>(
     let [images, _, rows, columns] = layer.output_shape(four_axes("input", &input)?)?;
     let mut spikes = space.empty(&[images, spiking.spikes, rows, columns])?;
     let (input, target) = (input.tensor(space)?, spikes.tensor(space)?);
-    run(space, |engine| engine.draw_spikes(&layer, &input, draw(key), target))?;
+    run(space, COPYING, |engine| engine.draw_spikes(&layer, &input, draw(key), target))?;
     Ok(spikes.array)
 }
 
@@ -179,7 +231,7 @@ pub fn sbs_spikes_from_uniforms<'py>(
     let (space, patches, uniform) = (&Space::new(space)?, Input::new(patches)?, Input::new(uniform)?);
     let mut spikes = space.empty(uniform.shape())?;
     let (patches, uniform, target) = (patches.tensor(space)?, uniform.tensor(space)?, spikes.tensor(space)?);
-    run(space, |engine| engine.spikes_from_uniforms(&patches, &uniform, target))?;
+    run(space, COPYING, |engine| engine.spikes_from_uniforms(&patches, &uniform, target))?;
     Ok(spikes.array)
 }
 
@@ -191,9 +243,9 @@ pub fn sbs_weights<'py>(
     random: Option<([f32; 2], u64)>,
 ) -> Result<Object<'py>> {
     let layer = layer.0;
-    let weights = match random {
+    let weights = detached(py, || match random {
         Some((range, seed)) => layer.random_weights(range, seed, 0),
         None => layer.pooling_weights(),
-    };
-    shaped(py, weights?, &layer.weights_shape())
+    })?;
+    shaped(py, weights, &layer.weights_shape())
 }

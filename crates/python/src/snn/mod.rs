@@ -1,6 +1,7 @@
 //! Spiking networks.
 
 mod network;
+mod placed;
 mod simulation;
 
 use numpy::PyReadonlyArrayDyn;

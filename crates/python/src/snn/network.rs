@@ -11,9 +11,10 @@ use quadriga_snn::{Network, Pairs, sonata};
 
 use super::{from_column, input, params, unknown, values};
 use crate::arrays::slice;
-use crate::convert::{Object, array, from_plain, pickle, to_plain, unpickle};
-use crate::error::{Error, Result};
-use crate::work::detached;
+use crate::convert::{Object, array, from_plain, to_plain};
+use crate::error::{Result, check_room};
+use crate::pickle;
+use crate::work::{computed, detached};
 
 #[pyclass(module = "quadriga._native", eq)]
 #[derive(PartialEq)]
@@ -41,17 +42,21 @@ macro_rules! settings {
         }
     };
 }
-settings!(name, description, semantics, seed, dt, steps, stop_learning_at, handlers, record);
+settings!(name, description, semantics, seed, dt, steps, stop_learning_at);
 
 #[pymethods]
 impl SnnNetwork {
     #[new]
-    fn new(state: Option<&[u8]>) -> Result<Self> {
-        state.map_or(Ok(Network::default()), unpickle).map(Self)
+    fn new(py: Python<'_>, state: Option<&[u8]>) -> Result<Self> {
+        state.map_or(Ok(Network::default()), |state| detached(py, || pickle::read(state))).map(Self)
     }
 
-    fn __getnewargs__(&self) -> Result<(Vec<u8>,)> {
-        Ok((pickle(&self.0)?,))
+    fn __getnewargs__(&self, py: Python<'_>) -> Result<(Vec<u8>,)> {
+        Ok((detached(py, || pickle::write(&self.0))?,))
+    }
+
+    fn copy(&self) -> Self {
+        Self(self.0.clone())
     }
 
     #[staticmethod]
@@ -82,8 +87,8 @@ impl SnnNetwork {
         Ok(Self(mnist::network(slice(&pixels)?.to_vec(), labels, from_plain("semantics", semantics)?, seed)))
     }
 
-    fn to_json(&self, py: Python<'_>) -> String {
-        py.detach(|| self.0.to_json())
+    fn to_json(&self, py: Python<'_>) -> Result<String> {
+        computed(py, || self.0.to_json())
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> Result<()> {
@@ -130,6 +135,20 @@ impl SnnNetwork {
         let population = Population { params: params(fields)?, ..from_plain("population", plain)? };
         population.model_info()?;
         self.0.populations.push(population);
+        Ok(())
+    }
+
+    fn add_handler(&mut self, plain: &Object) -> Result<()> {
+        self.0.handlers.push(from_plain("handler", plain)?);
+        Ok(())
+    }
+
+    fn record_spikes(&mut self, names: Vec<String>) {
+        self.0.record.spikes = Some(names);
+    }
+
+    fn record_state(&mut self, plain: &Object) -> Result<()> {
+        self.0.record.state.push(from_plain("probe", plain)?);
         Ok(())
     }
 
@@ -207,6 +226,7 @@ impl SnnNetwork {
 
 #[pyfunction]
 pub fn snn_generated_digits(py: Python<'_>, count: usize, seed: u64) -> Result<(Object<'_>, Object<'_>)> {
-    let (pixels, labels) = detached(py, || Ok::<_, Error>(mnist::generated(count, seed)))?;
+    check_room("images", &[count, 28, 28], 4)?;
+    let (pixels, labels) = computed(py, || mnist::generated(count, seed))?;
     Ok((array(py, pixels), array(py, labels)))
 }

@@ -1,92 +1,136 @@
 //! A network on a device, and what it records.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
 
 use numpy::{PyArray1, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 use quadriga_snn::benchmarks::mnist;
 use quadriga_snn::network::Drive;
-use quadriga_snn::{Checkpoint, Recording, Simulation};
+use quadriga_snn::{Checkpoint, Device, Network, Recording, Simulation};
 
 use super::network::{SnnNetwork, from_pairs};
+use super::placed::Placed;
 use super::{from_column, input, unknown, values};
 use crate::arrays::slice;
-use crate::convert::{Object, array, pickle, to_plain, unpickle};
+use crate::convert::{Object, array, to_plain};
 use crate::devices::open;
 use crate::error::{Error, Result};
-use crate::work::{detached, exclusive, watched};
+use crate::exclusive::{Exclusive, Guard};
+use crate::fork::PerProcess;
+use crate::pickle;
+use crate::work::{detached, watched};
 
-#[pyclass(module = "quadriga._native")]
-pub struct SnnSimulation(Mutex<Simulation>);
+/// The fields of Python's `Layout`.
+type Layout = (u64, u32, u32, bool, bool, usize, u64, u32);
+
+#[pyclass(module = "quadriga._native", frozen)]
+pub struct SnnSimulation(Exclusive<Placed>);
 
 impl SnnSimulation {
-    fn inner(&mut self) -> &mut Simulation {
-        exclusive(&mut self.0)
+    fn of(placed: Placed) -> Self {
+        Self(Exclusive::new("Simulation", placed))
+    }
+
+    fn resumed(checkpoint: Checkpoint, device: &str) -> Result<Self> {
+        let building = |checkpoint: &Checkpoint| checkpoint.network().core_seconds(0);
+        Placed::build(device, checkpoint, building, Simulation::resume).map(Self::of)
+    }
+
+    /// In a forked process one with threads is built again, since it would wait for its parent's.
+    fn inner(&self, py: Python<'_>) -> Result<Guard<'_, Placed>> {
+        let mut guard = self.0.get()?;
+        if guard.is_inherited() {
+            let (trial, old) = (guard.trial, &mut guard.simulation);
+            let device = open(&old.device().to_string())?;
+            if old.summary().partitions > 1 {
+                let simulation = detached(py, move || Simulation::resume(old.checkpoint()?, &device))?;
+                *guard = PerProcess::new(Placed { simulation, trial });
+            }
+        }
+        Ok(guard)
     }
 
     fn detached<T: Send>(
-        &mut self,
+        &self,
         py: Python<'_>,
         job: impl FnOnce(&mut Simulation) -> quadriga_snn::Result<T> + Send,
     ) -> Result<T> {
-        detached(py, || job(self.inner()))
+        let simulation = &mut self.inner(py)?.simulation;
+        detached(py, || job(simulation))
     }
 }
 
 #[pymethods]
 impl SnnSimulation {
+    /// `steps` are those that it will take, if they are known.
     #[new]
-    fn new(py: Python<'_>, network: &SnnNetwork, device: &str, partitions: Option<u32>) -> Result<Self> {
-        detached(py, || {
-            let (network, device) = (network.0.clone(), open(device)?);
-            Ok::<_, Error>(Self(Mutex::new(match partitions {
-                Some(partitions) => Simulation::with_partitions(network, &device, partitions),
-                None => Simulation::new(network, &device),
-            }?)))
-        })
+    fn new(
+        py: Python<'_>,
+        network: &Bound<'_, SnnNetwork>,
+        device: &str,
+        partitions: Option<u32>,
+        steps: Option<u64>,
+    ) -> Result<Self> {
+        // Copied with the GIL held, so that other threads may change theirs during the build.
+        let network = network.try_borrow().map_err(PyErr::from)?.0.clone();
+        let foreseen = |network: &Network| network.core_seconds(steps.unwrap_or(network.steps));
+        let build = |network, device: &Device| match partitions {
+            Some(partitions) => Simulation::with_partitions(network, device, partitions),
+            None => Simulation::new(network, device),
+        };
+        detached(py, || Placed::build(device, network, foreseen, build)).map(Self::of)
     }
 
     #[staticmethod]
     fn load(py: Python<'_>, path: PathBuf, device: &str) -> Result<Self> {
-        detached(py, || {
-            Ok::<_, Error>(Self(Simulation::resume(Checkpoint::load(path)?, &open(device)?)?.into()))
-        })
+        detached(py, || Self::resumed(Checkpoint::load(path)?, device))
     }
 
     #[staticmethod]
     fn unpickle(py: Python<'_>, state: &[u8], device: &str) -> Result<Self> {
-        detached(py, || Ok::<_, Error>(Self(Simulation::resume(unpickle(state)?, &open(device)?)?.into())))
+        detached(py, || Self::resumed(pickle::read(state)?, device))
     }
 
-    fn pickle(&mut self, py: Python<'_>) -> Result<Vec<u8>> {
-        pickle(&self.detached(py, |simulation| simulation.checkpoint())?)
+    /// Its state, and the device to go on on. Whoever unpickles it may have another GPU, or none.
+    fn pickle(&self, py: Python<'_>) -> Result<(Vec<u8>, &'static str)> {
+        let checkpoint = self.detached(py, |simulation| simulation.checkpoint())?;
+        let state = detached(py, || pickle::write(&checkpoint))?;
+        let placed = self.0.get()?;
+        let is_for_cpu = placed.trial.is_none() && matches!(placed.simulation.device(), Device::Cpu);
+        Ok((state, if is_for_cpu { "cpu" } else { "auto" }))
     }
 
-    fn save(&mut self, py: Python<'_>, path: PathBuf) -> Result<()> {
+    fn save(&self, py: Python<'_>, path: PathBuf) -> Result<()> {
         self.detached(py, |simulation| simulation.checkpoint()?.save(path))
     }
 
-    fn write_json(&mut self, py: Python<'_>, path: PathBuf) -> Result<()> {
+    fn move_to(&self, py: Python<'_>, device: &str) -> Result<()> {
+        let placed: &mut Placed = &mut *self.inner(py)?;
+        detached(py, || Ok::<_, Error>(placed.simulation.move_to(&open(device)?)?))?;
+        placed.trial = None;
+        Ok(())
+    }
+
+    fn write_json(&self, py: Python<'_>, path: PathBuf) -> Result<()> {
         self.detached(py, |simulation| simulation.write_json(path))
     }
 
-    fn steps(&mut self) -> u64 {
-        self.inner().steps()
+    fn steps(&self) -> Result<u64> {
+        Ok(self.0.get()?.simulation.steps())
     }
 
     /// The steps that the description asks for.
-    fn planned_steps(&mut self) -> u64 {
-        self.inner().description().steps
+    fn planned_steps(&self) -> Result<u64> {
+        Ok(self.0.get()?.simulation.description().steps)
     }
 
-    fn device(&mut self) -> String {
-        self.inner().device().to_string()
+    fn device(&self) -> Result<String> {
+        Ok(self.0.get()?.simulation.device().to_string())
     }
 
-    fn summary(&mut self) -> (u64, u32, u32, bool, bool, usize, u64) {
-        let found = self.inner().summary();
-        (
+    fn summary(&self) -> Result<Layout> {
+        let found = self.0.get()?.simulation.summary();
+        Ok((
             found.synapses,
             found.partitions,
             found.window,
@@ -94,82 +138,93 @@ impl SnnSimulation {
             found.queued,
             found.wide_sums,
             found.bytes,
-        )
+            found.builds,
+        ))
     }
 
-    fn run(&mut self, steps: u64, progress: &Object) -> Result<()> {
-        watched(progress, |progress| self.inner().run_with(steps, progress))
+    fn run(&self, steps: u64, progress: &Object) -> Result<()> {
+        let placed: &mut Placed = &mut *self.inner(progress.py())?;
+        watched(progress, |progress| placed.run(steps, progress))
     }
 
-    fn recording(&mut self, take: bool) -> SnnRecording {
-        SnnRecording(if take { self.inner().take_recording() } else { self.inner().recording().clone() })
+    fn recording(&self, take: bool) -> Result<SnnRecording> {
+        let simulation = &mut self.0.get()?.simulation;
+        Ok(SnnRecording(if take { simulation.take_recording() } else { simulation.recording().clone() }))
     }
 
-    fn fired<'py>(&mut self, py: Python<'py>, name: &str) -> Result<Object<'py>> {
-        Ok(array(py, self.inner().fired(name)?))
+    fn fired<'py>(&self, py: Python<'py>, name: &str) -> Result<Object<'py>> {
+        Ok(array(py, self.0.get()?.simulation.fired(name)?))
     }
 
-    fn send(&mut self, input: &str, indices: PyReadonlyArrayDyn<u32>) -> Result<()> {
+    fn send(&self, input: &str, indices: PyReadonlyArrayDyn<u32>) -> Result<()> {
         let (py, indices) = (indices.py(), slice(&indices)?);
         self.detached(py, |simulation| simulation.send(input, indices))
     }
 
-    fn input_size(&mut self, name: &str) -> Result<u32> {
-        self.inner().description().source_size(name).ok_or_else(|| unknown(name, "input"))
+    fn input_size(&self, name: &str) -> Result<u32> {
+        self.0.get()?.simulation.description().source_size(name).ok_or_else(|| unknown(name, "input"))
     }
 
-    fn set_input(&mut self, plain: &Object, pixels: Option<PyReadonlyArrayDyn<f32>>) -> Result<()> {
+    fn set_input(&self, plain: &Object, pixels: Option<PyReadonlyArrayDyn<f32>>) -> Result<()> {
         let input = input(plain, pixels)?;
         self.detached(plain.py(), |simulation| simulation.set_input(input))
     }
 
-    fn network(&mut self, py: Python<'_>) -> Result<SnnNetwork> {
+    fn network(&self, py: Python<'_>) -> Result<SnnNetwork> {
         self.detached(py, |simulation| simulation.network()).map(SnnNetwork)
     }
 
-    fn neuron_values<'py>(&mut self, py: Python<'py>, name: &str, field: &str) -> Result<Object<'py>> {
+    fn neuron_values<'py>(&self, py: Python<'py>, name: &str, field: &str) -> Result<Object<'py>> {
         Ok(from_column(py, self.detached(py, |simulation| simulation.neuron_values(name, field))?))
     }
 
-    fn synapse_values<'py>(&mut self, py: Python<'py>, name: &str, field: &str) -> Result<Object<'py>> {
+    fn synapse_values<'py>(&self, py: Python<'py>, name: &str, field: &str) -> Result<Object<'py>> {
         Ok(from_column(py, self.detached(py, |simulation| simulation.synapse_values(name, field))?))
     }
 
-    fn pairs<'py>(&mut self, py: Python<'py>, name: &str) -> Result<(Object<'py>, Object<'py>)> {
+    fn pairs<'py>(&self, py: Python<'py>, name: &str) -> Result<(Object<'py>, Object<'py>)> {
         Ok(from_pairs(py, self.detached(py, |simulation| simulation.pairs(name))?))
     }
 
-    fn set_neuron_values(&mut self, name: &str, field: &str, object: &Object) -> Result<()> {
+    fn set_neuron_values(&self, name: &str, field: &str, object: &Object) -> Result<()> {
         let values = values(field, object)?;
         self.detached(object.py(), |simulation| simulation.set_neuron_values(name, field, values))
     }
 
-    fn set_synapse_values(&mut self, name: &str, field: &str, object: &Object) -> Result<()> {
+    fn set_synapse_values(&self, name: &str, field: &str, object: &Object) -> Result<()> {
         let values = values(field, object)?;
         self.detached(object.py(), |simulation| simulation.set_synapse_values(name, field, values))
     }
 
-    fn set_drive(&mut self, index: usize, rate: Option<Object>, weight: &Object) -> Result<()> {
-        let old = self.inner().description().drives.get(index).cloned();
+    /// What is `None` stays as it is.
+    fn set_drive(
+        &self,
+        py: Python<'_>,
+        index: usize,
+        rate: Option<Object>,
+        weight: Option<Object>,
+    ) -> Result<()> {
+        let old = self.0.get()?.simulation.description().drives.get(index).cloned();
         let old = old.ok_or_else(|| Error::value(format_args!("there is no drive {index}")))?;
-        let rate = rate.map(|rate| values("rate", &rate)).transpose()?;
-        let drive = Drive { rate, weight: values("weight", weight)?, ..old };
-        self.detached(weight.py(), |simulation| simulation.set_drive(index, drive))
+        let rate = rate.map(|rate| values("rate", &rate)).transpose()?.or(old.rate);
+        let weight = weight.map_or(Ok(old.weight), |weight| values("weight", &weight))?;
+        self.detached(py, |simulation| simulation.set_drive(index, Drive { rate, weight, ..old }))
     }
 
-    fn check_finite(&mut self, py: Python<'_>) -> Result<()> {
+    fn check_finite(&self, py: Python<'_>) -> Result<()> {
         self.detached(py, |simulation| simulation.check_finite())
     }
 
-    fn set_learning(&mut self, py: Python<'_>, on: bool, projection: Option<&str>) -> Result<()> {
+    fn set_learning(&self, py: Python<'_>, on: bool, projection: Option<&str>) -> Result<()> {
         self.detached(py, |simulation| match projection {
             Some(projection) => simulation.set_locked(projection, !on),
             None => simulation.set_learning(on),
         })
     }
 
-    fn mismatch(&mut self, py: Python<'_>, other: &mut Self) -> Result<Option<String>> {
-        Ok(self.detached(py, |simulation| simulation.compare(other.inner()))?.mismatch)
+    fn mismatch(&self, py: Python<'_>, other: &Self) -> Result<Option<String>> {
+        let other = &mut other.inner(py)?.simulation;
+        Ok(self.detached(py, move |simulation| simulation.compare(other))?.mismatch)
     }
 }
 
@@ -184,12 +239,12 @@ fn copied<'py, T: numpy::Element>(py: Python<'py>, values: &[T]) -> Object<'py> 
 #[pymethods]
 impl SnnRecording {
     #[new]
-    fn new(state: &[u8]) -> Result<Self> {
-        unpickle(state).map(Self)
+    fn new(py: Python<'_>, state: &[u8]) -> Result<Self> {
+        detached(py, || pickle::read(state)).map(Self)
     }
 
-    fn __getnewargs__(&self) -> Result<(Vec<u8>,)> {
-        Ok((pickle(&self.0)?,))
+    fn __getnewargs__(&self, py: Python<'_>) -> Result<(Vec<u8>,)> {
+        Ok((detached(py, || pickle::write(&self.0))?,))
     }
 
     /// The first step, the step after the last, and the length of one.
@@ -232,7 +287,7 @@ impl SnnRecording {
         detached(py, || self.0.write_npz(path))
     }
 
-    fn mnist_accuracy(&self, first: usize, labels: &[u8]) -> Result<f64> {
-        Ok(mnist::accuracy(&self.0, first, labels)?)
+    fn mnist_accuracy(&self, first: u32, labels: &[u8]) -> Result<f64> {
+        Ok(mnist::accuracy(&self.0, first as usize, labels)?)
     }
 }

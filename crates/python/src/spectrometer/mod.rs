@@ -7,12 +7,13 @@ mod stream;
 
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
-use quadriga_device::{Device, DeviceChoice};
+use quadriga_common::host_memory;
 use quadriga_spectrometer::output::Output;
-use quadriga_spectrometer::{Config, Counts, Record, Spectrometer};
+use quadriga_spectrometer::{Config, Counts, Placement, Record, Spectrometer};
 
 use crate::add_functions;
 use crate::convert::{Object, shaped};
+use crate::devices::{choice, opened};
 use crate::error::Result;
 
 type Bytes<'py> = PyReadonlyArrayDyn<'py, u8>;
@@ -27,11 +28,10 @@ pub fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
     Ok(())
 }
 
-/// `auto` stays on the CPU for a length that the kernels do not have.
-fn open(device: &str, fft_length: usize) -> Result<Device> {
-    let is_for_cpu =
-        device.parse::<DeviceChoice>()? == DeviceChoice::Auto && !Spectrometer::gpu_handles(fft_length);
-    if is_for_cpu { Ok(Device::Cpu) } else { crate::devices::open(device) }
+fn place(device: &str, fft_length: usize, core_seconds: f64) -> Result<Placement> {
+    let placement = Placement::open(choice(device)?, fft_length, core_seconds)?;
+    opened(&placement.device);
+    Ok(placement)
 }
 
 /// Records in memory.
@@ -43,6 +43,14 @@ struct Kept {
 
 impl Output for Kept {
     fn write(&mut self, record: &Record<'_>) -> quadriga_spectrometer::Result<()> {
+        let is_full = self.spectra.capacity() - self.spectra.len() < record.spectra.len();
+        let bytes = size_of_val(&*self.spectra) as u64;
+        if is_full && (bytes > host_memory() / 4 || self.spectra.try_reserve(record.spectra.len()).is_err()) {
+            return Err(quadriga_spectrometer::Error::Settings(format!(
+                "{} records fill the memory: accumulate more frames, or send them to an output or to on_record",
+                self.counts.len()
+            )));
+        }
         self.spectra.extend_from_slice(record.spectra);
         self.counts.push(record.counts);
         Ok(())

@@ -12,8 +12,8 @@ use crate::work::{Watch, detached};
 
 /// Blocks, their bytes, a header's bytes, and readers.
 type Sizes = (usize, usize, usize, usize);
-/// Whether it is connected, and the blocks and headers that wait for it.
-type Reader = (bool, usize, usize);
+/// Whether it is connected, the blocks and headers that wait for it, and the block that it is at.
+type Reader = (bool, usize, usize, u64);
 
 #[pyfunction]
 pub fn ring_create(py: Python<'_>, key: &str, sizes: Sizes) -> Result<()> {
@@ -31,8 +31,10 @@ pub fn ring_destroy(key: &str) -> Result<()> {
 pub fn ring_status(key: &str) -> Result<(Sizes, bool, bool, u64, Vec<Reader>)> {
     let status = ring::status(key.parse()?)?;
     let Shape { blocks, block_bytes, header_bytes, readers } = status.shape;
-    let places =
-        status.readers.iter().map(|place| (place.is_connected, place.blocks_waiting, place.headers_waiting));
+    let places = status
+        .readers
+        .iter()
+        .map(|place| (place.is_connected, place.blocks_waiting, place.headers_waiting, place.block));
     let sizes = (blocks, block_bytes, header_bytes, readers);
     Ok((sizes, status.has_writer, status.is_observing, status.blocks_written, places.collect()))
 }
@@ -41,7 +43,7 @@ pub fn ring_status(key: &str) -> Result<(Sizes, bool, bool, u64, Vec<Reader>)> {
 #[pyfunction]
 pub fn ring_write(key: &str, header: &[u8], pieces: &Object) -> Result<()> {
     let py = pieces.py();
-    let watch = Watch::new(&py.None().into_bound(py))?;
+    let watch = Watch::silent();
     let mut writer = Writer::open(key.parse()?, watch.stop.clone())?;
     watch.run(py, true, |_| writer.begin(header))?;
     for piece in pieces.try_iter()? {
@@ -56,7 +58,7 @@ pub fn ring_write(key: &str, header: &[u8], pieces: &Object) -> Result<()> {
 /// Reads one observation: its header, its data, and whether its writer died.
 #[pyfunction]
 pub fn ring_read<'py>(py: Python<'py>, key: &str) -> Result<(Vec<u8>, Object<'py>, bool)> {
-    let watch = Watch::new(&py.None().into_bound(py))?;
+    let watch = Watch::silent();
     let (header, data, end) = watch.run(py, true, |_| {
         let mut ring = LiveRing::open(key.parse()?, watch.stop.clone())?;
         let (header, mut data) = (ring.header()?.to_bytes(), Vec::new());

@@ -11,7 +11,7 @@ use quadriga_spectrometer::ring::{End, Key, Writer};
 use quadriga_spectrometer::{Config, Levels, Record, Sink, Spectrometer, run_recording, run_ring};
 
 use super::stream::push_blocks;
-use super::{Bytes, Kept, open, settings, totals};
+use super::{Bytes, Kept, place, settings, totals};
 use crate::arrays::slice;
 use crate::convert::{Object, array, shaped};
 use crate::error::{Error, Result};
@@ -27,7 +27,7 @@ pub struct Job {
     header: Vec<u8>,
     output_file: Option<PathBuf>,
     output_ring: Option<String>,
-    levels: Option<(f64, f64)>,
+    levels: Option<[f64; 2]>,
     v2019: bool,
     diode_kelvin: Option<f64>,
     keep_records: bool,
@@ -69,6 +69,7 @@ struct Finished {
     end: End,
     skipped_bytes: u64,
     leftover_bytes: usize,
+    clamped: u64,
 }
 
 impl Source<'_> {
@@ -88,7 +89,7 @@ impl Source<'_> {
             Self::Memory(bytes) => {
                 let (usable, rest) = bytes.split_at(spectrometer.config().usable_bytes(bytes.len()));
                 let sink: &mut Sink = &mut |record| outputs.iter_mut().try_for_each(|to| to.write(&record));
-                push_blocks(spectrometer, usable, sink, progress)?;
+                push_blocks(spectrometer, usable, false, sink, progress)?;
                 spectrometer.finish(sink)?;
                 return Ok((End::Finished, rest.len()));
             }
@@ -115,11 +116,11 @@ impl Job {
         progress: Progress,
     ) -> Result<Finished> {
         self.check_outputs()?;
-        let device = open(&self.device, options.fft_length)?;
+        let place = |core_seconds| place(&self.device, options.fft_length, core_seconds);
         let writer = self.output_ring.as_ref().map(|key| Writer::open(key.parse()?, watch.stop.clone()));
         let writer = writer.transpose()?;
         let mut skipped_bytes = 0;
-        let (config, header, source) = match (bytes, &self.ring) {
+        let (config, header, placement, source) = match (bytes, &self.ring) {
             (Some(bytes), _) => {
                 let header = Header::new("the data", &self.header);
                 let config = options.resolve(&header)?;
@@ -130,27 +131,30 @@ impl Job {
                         bytes.len()
                     )));
                 }
-                (config, header, Source::Memory(bytes))
+                (config, header, place(config.core_seconds(bytes.len() as u64))?, Source::Memory(bytes))
             }
             (None, Some(key)) => {
                 let mut ring = LiveRing::open(key.parse()?, watch.stop.clone())?;
                 ring.check(&options)?;
-                ring.register(&device);
-                let header = ring.header()?;
-                (ring.resolve(&options, &header)?, header, Source::Ring(Box::new(ring)))
+                let placement = place(f64::INFINITY)?;
+                ring.register(&placement.device);
+                let (header, config) = ring.start(&options)?;
+                (config, header, placement, Source::Ring(Box::new(ring)))
             }
             (None, None) => {
                 let mut recording = Recording::open(&self.files)?;
                 let config = recording.start(&options)?;
                 skipped_bytes = recording.skipped_bytes();
-                (config, recording.header().clone(), Source::Files(recording))
+                let placement = place(recording.core_seconds(&config)?)?;
+                (config, recording.header().clone(), placement, Source::Files(recording))
             }
         };
-        let levels = self.levels.map(|(input, output)| Levels::new(input, output)).transpose()?;
+        let levels = self.levels.map(|[input, output]| Levels::new(input, output)).transpose()?;
         let encoding = Encoding { levels, v2019: self.v2019 };
         let description =
             Description { header: &header, config: &config, encoding, diode_kelvin: self.diode_kelvin };
         description.check()?;
+        let device = placement.fit(&config)?.device;
         let mut spectrometer = Spectrometer::new(config, &device)?;
         let mut output = match (writer, &self.output_file) {
             (Some(writer), _) => Some(output::to_ring(writer, description)?),
@@ -165,9 +169,21 @@ impl Job {
         outputs.extend(self.keep_records.then_some(&mut kept as &mut dyn Output));
         outputs.extend(callback.as_mut().map(|callback| callback as &mut dyn Output));
         let (end, leftover_bytes) = source.pump(&mut spectrometer, &mut outputs, progress)?;
+        let clamped = output.as_ref().map_or(0, |output| output.clamped_values());
         let files = output.map(Output::finish).transpose()?.unwrap_or_default();
         let (device, totals) = (device.to_string(), totals(&spectrometer));
-        Ok(Finished { header, device, totals, summary, kept, files, end, skipped_bytes, leftover_bytes })
+        Ok(Finished {
+            header,
+            device,
+            totals,
+            summary,
+            kept,
+            files,
+            end,
+            skipped_bytes,
+            leftover_bytes,
+            clamped,
+        })
     }
 }
 
@@ -181,8 +197,18 @@ pub fn spectrometer_run<'py>(
     let (py, options, watch) = (options.py(), settings::options(options)?, Watch::new(progress)?);
     let (bytes, blocks) =
         (data.as_ref().map(slice).transpose()?, job.ring.is_some() || job.output_ring.is_some());
-    let Finished { header, device, totals, summary, kept, files, end, skipped_bytes, leftover_bytes } =
-        watch.run(py, blocks, |progress| job.run(bytes, options, &watch, progress))?;
+    let Finished {
+        header,
+        device,
+        totals,
+        summary,
+        kept,
+        files,
+        end,
+        skipped_bytes,
+        leftover_bytes,
+        clamped,
+    } = watch.run(py, blocks, |progress| job.run(bytes, options, &watch, progress))?;
 
     let (config, waterfall) = (summary.config(), summary.waterfall());
     let means = (0..config.powers()).flat_map(|power| [0, 1].map(|gate| summary.mean(power, gate))).flatten();
@@ -208,6 +234,7 @@ pub fn spectrometer_run<'py>(
     found.set_item("writer_died", end == End::WriterDied)?;
     found.set_item("skipped_bytes", skipped_bytes)?;
     found.set_item("leftover_bytes", leftover_bytes)?;
+    found.set_item("clamped_values", clamped)?;
     Ok(found)
 }
 

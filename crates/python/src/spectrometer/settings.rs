@@ -11,7 +11,7 @@ use quadriga_spectrometer::{Config, Detection, Fill, Heaps, Layout, Levels, Simu
 use crate::arrays::slice;
 use crate::convert::{Object, array, choice, field};
 use crate::error::Result;
-use crate::work::{detached, watched};
+use crate::work::{computed, detached, watched};
 
 fn fill(object: &Object) -> Result<Fill> {
     let fills = [("lagged", Fill::Lagged), ("block", Fill::Block), ("zero", Fill::Zero)];
@@ -100,15 +100,26 @@ pub fn spectrometer_sizes(object: &Object) -> Result<(usize, &'static [&'static 
     Ok((config.channels(), config.products(), config.block_bytes(), config.block_samples()))
 }
 
+/// `samples` are those of each gate of each record.
 #[pyfunction]
 pub fn spectrometer_quantise<'py>(
-    powers: PyReadonlyArrayDyn<'py, f32>,
-    levels: (f64, f64),
+    records: PyReadonlyArrayDyn<'py, f32>,
+    levels: [f64; 2],
     settings: &Object<'py>,
-    samples: u64,
+    samples: PyReadonlyArrayDyn<'py, u64>,
 ) -> Result<Object<'py>> {
-    let quantise = Levels::new(levels.0, levels.1)?.quantiser(&config(settings)?, samples);
-    Ok(array(powers.py(), slice(&powers)?.iter().copied().map(quantise).collect()))
+    let (levels, config) = (Levels::new(levels[0], levels[1])?, config(settings)?);
+    let (powers, samples) = (slice(&records)?, slice(&samples)?);
+    let quantised = computed(settings.py(), || {
+        let mut quantised = Vec::with_capacity(powers.len());
+        for (record, samples) in powers.chunks(config.record_len()).zip(samples.chunks(2)) {
+            for (spectrum, &samples) in record.chunks(config.channels()).zip(samples.iter().cycle()) {
+                quantised.extend(spectrum.iter().copied().map(levels.quantiser(&config, samples)));
+            }
+        }
+        quantised
+    })?;
+    Ok(array(settings.py(), quantised))
 }
 
 fn simulation(object: &Object) -> Result<Simulation> {
@@ -138,9 +149,9 @@ pub fn simulation_describe<'py>(object: &Object<'py>) -> Result<(Vec<u8>, Bound<
 }
 
 #[pyfunction]
-pub fn simulation_block<'py>(object: &Object<'py>, index: u64) -> Result<Object<'py>> {
+pub fn simulation_block<'py>(object: &Object<'py>, index: u32) -> Result<Object<'py>> {
     let simulation = simulation(object)?;
-    Ok(array(object.py(), detached(object.py(), || simulation.block(index))?))
+    Ok(array(object.py(), detached(object.py(), || simulation.block(index.into()))?))
 }
 
 #[pyfunction]

@@ -72,20 +72,6 @@ impl LiveRing {
         options.check()
     }
 
-    /// The settings for the observation with this `header`.
-    pub fn resolve(&self, options: &Options, header: &Header) -> Result<Config> {
-        let bytes = self.block_bytes();
-        let config = Options { block_bytes: Some(bytes), ..*options }.resolve(header)?;
-        let offset = header.integer("OBS_OFFSET")?.unwrap_or(0).saturating_sub(self.reader.position());
-        if !offset.is_multiple_of(bytes as u64) {
-            let reason = format!(
-                "OBS_OFFSET {offset} lies inside a block of {bytes} bytes, so the ring's blocks are not the stream's"
-            );
-            return Err(header.invalid(reason));
-        }
-        Ok(config)
-    }
-
     /// Waits for an observation, and gives its header and its settings. One that starts inside a
     /// block is of use from the next on, and the header's OBS_OFFSET says so.
     pub fn start(&mut self, options: &Options) -> Result<(Header, Config)> {

@@ -97,7 +97,10 @@ class Community:
 
     def diversity(self, fragments: Array) -> Diversity:
         """Whittaker's partition over fragments, each an ``(x, y, width, height)`` from the frame's corner."""
-        return Diversity(*self._inner.diversity(host("fragments", fragments, "uint64").tolist()))
+        table = np.atleast_2d(host("fragments", fragments, "uint64"))
+        if table.shape[1:] != (4,) or not len(table):
+            raise ValueError(f"fragments have the shape {table.shape}, but need rows of x, y, width and height")
+        return Diversity(*self._inner.diversity(table.tolist()))
 
     def picture(self, columns: int, rows: int) -> NDArray[np.int64]:
         """The commonest species of the cell under each point of a grid over the frame, or -1."""

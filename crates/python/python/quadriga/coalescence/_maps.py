@@ -2,13 +2,13 @@
 
 import os
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _native
-from .._arrays import Array, Path, host, indices
+from .._arrays import Array, Path, host, indices, to_numpy
 
 
 @dataclass(frozen=True)
@@ -51,15 +51,34 @@ Map: TypeAlias = Raster | Path | Array
 """A ``Raster``, the path of a TIFF, or an array of ``[rows, columns]``."""
 
 
-def plain_raster(name: str, given: Map) -> SimpleNamespace:
+@dataclass(frozen=True, eq=False)
+class PlainRaster:
     """A copy in memory, which neither the caller's later changes nor a missing file can affect."""
+
+    stored: NDArray[Any]
+    """In the type that it was given in, which is often the smaller one."""
+    no_data: float | None
+    transform: dict[str, Any] | None
+
+    @property
+    def values(self) -> NDArray[np.float64]:
+        return host("values", self.stored, "float64")
+
+
+def plain_raster(name: str, given: Map) -> PlainRaster:
     given = Raster.read(given) if isinstance(given, str | os.PathLike) else given
     raster = given if isinstance(given, Raster) else Raster(given)
-    values = host(name, raster.values, "float64").copy()
-    if np.ma.is_masked(raster.values):
+    is_masked = isinstance(raster.values, np.ma.MaskedArray)
+    values, no_data = to_numpy(raster.values.data if is_masked else raster.values), raster.no_data
+    values = np.array(values if values.dtype.kind in "biuf" else host(name, values, "float64"), order="C")
+    if no_data is not None and values.dtype.kind == "f":
+        # Cells of float32 hold the value as they round it.
+        with np.errstate(over="ignore"):
+            no_data = float(values.dtype.type(no_data))
+    if is_masked and np.ma.is_masked(raster.values):
+        values = values if values.dtype.kind == "f" else values.astype(np.float64)
         values[raster.values.mask] = np.nan
-    transform = raster.transform and vars(raster.transform)
-    return SimpleNamespace(values=values, no_data=raster.no_data, transform=transform)
+    return PlainRaster(values, no_data, None if raster.transform is None else vars(raster.transform))
 
 
 def plain_matrix(given: Path | Array) -> object:
@@ -76,7 +95,7 @@ def plain_matrix(given: Path | Array) -> object:
         raise ValueError(f"dispersal has the shape {shape}, but must be square")
     return (
         shape[0],
-        indices("rows", rows),
-        indices("columns", columns),
+        indices("rows", rows).copy(),
+        indices("columns", columns).copy(),
         host("dispersal", weights, "float64").copy(),
     )

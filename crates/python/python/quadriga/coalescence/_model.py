@@ -1,7 +1,8 @@
 """A landscape with its sample, and running it."""
 
 import itertools
-import os
+from collections.abc import Callable
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
@@ -9,16 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from .._arrays import Array, Path, host, indices
+from .._arrays import Array, Path, host, indices, reals
 from .._progress import Progress
 from ._community import Frame
 from ._maps import Map, plain_raster
 from ._outcome import Events, Lineages, Outcome, Runs, Timeline
+from ._recipe import Recipe, config_recipe, follow, locate
 from ._scenarios import Scenario, plain_scenario
 
 Algorithm = Literal["auto", "independent"]
 Keep = Literal["richness", "species", "genealogy"]
-_Step = tuple[str, tuple[Any, ...]]
+_MOST_RUNS = 1 << 24
 
 
 class Protracted(NamedTuple):
@@ -28,13 +30,6 @@ class Protracted(NamedTuple):
     max_time: float | None = None
 
 
-def locate(config: Path) -> tuple[str, str | None]:
-    """A file's path; or for RON text, the folder that its paths start from and the text."""
-    if isinstance(config, str) and "(" in config and ":" in config and not os.path.exists(config):
-        return os.getcwd(), config
-    return os.path.abspath(config), None
-
-
 def _plain_sample(fraction: float, mask: Map | None, lineages: Lineages | None) -> SimpleNamespace:
     listed = None
     if lineages is not None:
@@ -42,17 +37,13 @@ def _plain_sample(fraction: float, mask: Map | None, lineages: Lineages | None) 
             raise TypeError("a list of lineages takes neither a fraction nor a mask")
         references, times, slots = lineages
         listed = (
-            indices("references", references, "uint64"),
-            host("times", times, "float64"),
-            host("slots", slots, "uint32"),
+            indices("references", references, "uint64").copy(),
+            host("times", times, "float64").copy(),
+            host("slots", slots, "uint32").copy(),
         )
     return SimpleNamespace(
         fraction=fraction, mask=None if mask is None else plain_raster("mask", mask), lineages=listed
     )
-
-
-def _reals(name: str, values: Array) -> list[float]:
-    return list(host(name, values, "float64").reshape(-1).tolist())
 
 
 class Model:
@@ -75,33 +66,40 @@ class Model:
         mask: Map | None = None,
         lineages: Lineages | None = None,
     ) -> None:
-        self.__setstate__([("new", (plain_scenario(scenario), _plain_sample(fraction, mask, lineages)))])
-
-    # A pickle holds the calls that made the model, which are smaller than its tables.
-    def __getstate__(self) -> list[_Step]:
-        return self._steps
-
-    def __setstate__(self, steps: list[_Step]) -> None:
-        (first, arguments), *rest = self._steps = steps
-        make: Any = _native.CoalescenceModel if first == "new" else getattr(_native.CoalescenceModel, first)
-        self._inner: _native.CoalescenceModel = make(*arguments)
-        for method, arguments in rest:
-            self._inner = getattr(self._inner, method)(*arguments)
+        self._recipe: Recipe = [("new", (plain_scenario(scenario), _plain_sample(fraction, mask, lineages)))]
+        self._inner = follow(self._recipe)
 
     @classmethod
-    def _of(cls, inner: _native.CoalescenceModel, steps: list[_Step]) -> "Model":
+    def _of(cls, inner: _native.CoalescenceModel, recipe: Recipe) -> "Model":
         model = cls.__new__(cls)
-        model._inner, model._steps = inner, steps
+        model._inner, model._recipe = inner, recipe
         return model
 
     @classmethod
     def from_config(cls, config: Path) -> "Model":
-        """The scenario and sample of a RON file, or of its text. Unpickling it reads the files again."""
+        """The scenario and sample of a RON file, or of its text. A pickle holds that text, but not its maps."""
         located = locate(config)
-        return cls._of(_native.CoalescenceModel.from_config(*located), [("from_config", located)])
+        recipe = config_recipe(*located)
+        return cls._of(_native.CoalescenceModel.from_config(*located), recipe)
+
+    # An unpickled model is only built when it is needed: most travel as a part of their outcomes.
+    @cached_property
+    def _inner(self) -> _native.CoalescenceModel:
+        inner = follow(self._recipe)
+        if self._fingerprint is not None and self._fingerprint != inner.fingerprint():
+            raise ValueError("the maps that the model's configuration names have changed since it was pickled")
+        return inner
+
+    @cached_property
+    def _fingerprint(self) -> int | None:
+        """That of a model whose recipe reads files."""
+        return self._inner.fingerprint() if self._recipe[0][0] == "from_config" else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("_recipe", "_fingerprint", "individuals", "frame")}
 
     def _then(self, method: str, *arguments: object) -> "Model":
-        return self._of(getattr(self._inner, method)(*arguments), [*self._steps, (method, arguments)])
+        return self._of(getattr(self._inner, method)(*arguments), [*self._recipe, (method, arguments)])
 
     def resampled(self, *, fraction: float = 1.0, mask: Map | None = None, lineages: Lineages | None = None) -> "Model":
         """The same landscape with another sample."""
@@ -111,12 +109,12 @@ class Model:
         """The same landscape with one of ``size`` parts of the sample: bands of it, or every n-th individual."""
         return self._then("part", rank, size, cut)
 
-    @property
+    @cached_property
     def individuals(self) -> int:
         """How many are in the sample."""
         return self._inner.individuals()
 
-    @property
+    @cached_property
     def frame(self) -> Frame:
         """The map, or the rectangle around the sampled region."""
         return Frame._of(self._inner.frame())
@@ -139,7 +137,8 @@ class Model:
         algorithm: Algorithm = "auto",
         delta_t: float = 2.0,
         keep: Keep = "species",
-        events: Literal["all", "speciations"] | None = None,
+        events: Literal["speciations", "all", "duplicates"] | None = None,
+        on_events: Callable[[Events], object] | None = None,
         pause_before: float | None = None,
         resume: Outcome | None = None,
         device: str = "auto",
@@ -155,17 +154,18 @@ class Model:
             algorithm: "auto" is the fastest. "independent" has the same law, and can report ``events``.
             delta_t: The length of a time bin of "independent". It changes the realisation, not the law.
             keep: How much comes back. Each includes those before it, and none changes the result.
-            events: Which events come back.
+            events: Which events come back. "duplicates" has each once for every individual that descends from it.
+            on_events: Takes them instead, in order and some thousands at a time, so that they need not fit in
+                memory; "all" by default. An exception stops the run.
             pause_before: Pauses the run before this time.
             resume: A paused run with the same arguments, to go on from.
             device: "auto", "cpu", "cuda" or "cuda:N".
             progress: True, or a function of the stage, the amount done and the total.
         """
-        if events not in (None, "all", "speciations"):
-            raise ValueError(f"events is {events!r}, and not 'all', 'speciations' or None")
         if resume is not None and resume.checkpoint is None:
             raise ValueError("resume: the run was not paused")
-        control = pause_before, resume and resume.checkpoint, None if events is None else events == "all"
+        sink = None if on_events is None else lambda arrays: on_events(Events(*arrays))
+        control = pause_before, resume and resume.checkpoint, events or (sink and "all"), sink
         how = algorithm, delta_t, keep
         row, more = self._inner.run((speciation, seed, sigma), protracted, how, control, device, progress)
         for name, kind in (("timeline", Timeline), ("events", Events), ("lineages", Lineages)):
@@ -193,8 +193,11 @@ class Model:
         """
         if keep not in ("richness", "species"):
             raise ValueError(f"keep is {keep!r}, and a batch keeps 'richness' or 'species'")
-        widths = [None] if sigma is None else _reals("sigma", sigma)
-        grid = itertools.product(_reals("speciation", speciation), widths, range(replicates))
+        widths = [None] if sigma is None else reals("sigma", sigma)
+        rates = reals("speciation", speciation)
+        if not 0 <= replicates <= _MOST_RUNS // max(len(rates) * len(widths), 1):
+            raise ValueError(f"replicates is {replicates}, and a batch has up to {_MOST_RUNS} runs")
+        grid = itertools.product(rates, widths, range(replicates))
         points = [(rate, number, width) for number, (rate, width, _) in enumerate(grid, seed)]
         return Runs(self, self._inner.batch(points, protracted, (algorithm, delta_t, keep), device, progress))
 
@@ -209,7 +212,7 @@ class Model:
         progress: Progress = False,
     ) -> Runs:
         """Runs once at the lowest of some rates, and applies each to its tree. Each has the law of a run of its own."""
-        rates = _reals("speciation", speciation)
+        rates = reals("speciation", speciation)
         if not rates:
             return Runs(self, [])
         return Runs(self, self._inner.rates((min(rates), seed, sigma), protracted, rates, device, progress))

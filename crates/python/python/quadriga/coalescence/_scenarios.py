@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from .._arrays import Array, Path
 from ._maps import Map, plain_matrix, plain_raster
 
@@ -140,7 +142,11 @@ def _plain_field(name: str, value: Any) -> object:
         return {type(value).__name__: fields | cells}
     if name in ("habitat", "density") or (name == "turnover" and not isinstance(value, numbers.Real)):
         return plain_raster(name, value)
-    return tuple(value) if name.endswith("area") else value
+    if name.endswith("area"):
+        if np.shape(value) != (2,):
+            raise ValueError(f"{name} must be columns and rows, not {value!r}")
+        return tuple(value)
+    return value
 
 
 def plain_scenario(scenario: Scenario) -> SimpleNamespace:

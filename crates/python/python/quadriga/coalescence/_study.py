@@ -1,7 +1,7 @@
 """rustcoalescence's configurations, with their reporters, logs and parts."""
 
+import os
 import pathlib
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from .._arrays import Path
+from .._arrays import Array, Path, reals
 from .._progress import Progress
 from ._community import Community, Frame
-from ._model import Model, locate
+from ._model import Model
 from ._outcome import Runs, Timeline
+from ._recipe import config_recipe, locate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,8 +46,8 @@ def run(
     *,
     seed: int | None = None,
     replicates: int = 1,
-    speciation: Iterable[float] = (),
-    sigma: Iterable[float] = (),
+    speciation: float | Array = (),
+    sigma: float | Array = (),
     species: bool = True,
     timeline: bool = False,
     resume_file: Path | None = None,
@@ -64,25 +65,26 @@ def run(
         sigma: Widths of the kernel to sweep over, within each rate.
         species: Whether each individual's species comes back.
         timeline: Whether a single run's lineages through time come back.
-        resume_file: The configuration that Ctrl-C writes to resume with; ``CONFIG.resume.ron`` by default.
+        resume_file: The configuration that Ctrl-C writes to resume with; by default ``CONFIG.resume.ron``,
+            with a number if that is taken. The traceback names it.
         part_file: Where an isolated part is saved; ``CONFIG.RANK-of-SIZE.part`` by default.
         device: "auto", "cpu", "cuda" or "cuda:N".
         progress: True, or a function of the stage, the amount done and the total.
     """
-    path, text = located = locate(config)
-    stem = pathlib.Path("coalescence" if text else re.sub(r"\.resume\.ron$", ".ron", path))
+    path, text = locate(config)
+    recipe = config_recipe(path, text)
     asked = {
         "seed": seed,
         "replicates": replicates,
-        "speciation": list(speciation),
-        "sigma": list(sigma),
+        "speciation": reals("speciation", speciation),
+        "sigma": reals("sigma", sigma),
         "species": species,
         "timeline": timeline,
-        "resume_file": resume_file or stem.with_suffix(".resume.ron"),
-        "part_file": part_file or stem.with_suffix(".{}.part"),
+        "resume_file": resume_file,
+        "part_file": part_file,
     }
     found = _native.coalescence_study(path, text, asked, device, progress)
-    return Report(Model._of(found["model"], [("from_config", located)]), found)
+    return Report(Model._of(found["model"], recipe), found)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,4 +126,5 @@ def replay(config: Path, *, progress: Progress = False) -> Merged:
 
 def merge(parts: Iterable[Path], *, reporters: str = "[]", progress: Progress = False) -> Merged:
     """Joins all isolated parts of a run, given as their files. ``reporters`` is RON."""
-    return Merged._of(_native.coalescence_merge(list(parts), reporters, progress))
+    paths = [parts] if isinstance(parts, str | os.PathLike) else list(parts)
+    return Merged._of(_native.coalescence_merge(paths, reporters, progress))

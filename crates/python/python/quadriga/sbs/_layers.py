@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ Learning = Literal["backprop", "local", "frozen", "pooling"]
 def plain_window(kernel: Pair, stride: Pair, dilation: Pair, padding: Pair) -> dict[str, list[Any]]:
     window: dict[str, Any] = {"kernel": kernel, "stride": stride, "dilation": dilation, "padding": padding}
     for name, pair in window.items():
-        window[name] = list(pair) if hasattr(pair, "__len__") else [pair, pair]
+        window[name] = list(pair) if not isinstance(pair, int) and np.ndim(pair) else [pair, pair]
         if len(window[name]) != 2:
             raise ValueError(f"{name} must be one number or two, not {pair}")
     return window
@@ -39,6 +39,10 @@ class Weighted:
     padding: Pair = 0
     learning: Learning = "backprop"
     """What a ``Trainer`` does to its weights. "pooling" fixes them at those of SbS pooling."""
+
+    def __post_init__(self) -> None:
+        if self.learning not in get_args(Learning):
+            raise ValueError(f"learning is {self.learning!r}, and not one of {list(get_args(Learning))}")
 
     def _dynamics(self) -> dict[str, object]:
         raise NotImplementedError

@@ -88,15 +88,20 @@ class Predictions:
 
 
 class Classifier:
-    """A network on a device, ready for images of any size that it fits."""
+    """A network on a device, ready for images of any size that it fits. Several threads may share one.
+
+    With "auto" each call chooses: the GPU that holds its images, or else the better device for their number.
+    """
 
     def __init__(self, network: Network, *, device: str = "auto") -> None:
-        self._inner = _native.SbsClassifier(network._inner(), device)
+        self._architecture, self._network = network.architecture, network._inner()
+        self._inner = _native.SbsClassifier(self._network, device)
+        self._device = self._inner.device
 
     @property
     def device(self) -> str:
-        """Where it runs."""
-        return self._inner.device
+        """Where it runs. With "auto", where it last did."""
+        return self._device
 
     def classify(
         self,
@@ -119,14 +124,21 @@ class Classifier:
             progress: True, or a function of the stage, the amount done and the total.
         """
         images, classes = images_of(images), None if labels is None else labels_of(labels)
-        space = space_of(self.device, images)
+        space = space_of(self._inner.device, images)
         if space.is_on_gpu:
             images = images[:, None] if images.ndim == 3 else images
             if images.ndim != 4 or images.shape[1] >= images.shape[3] or (len(images) and images.max() > 1):
-                space = Space(self.device)
+                space = Space(space.device)
         lent = space.lend("images", images, "float32")
-        scores = self._inner.classify(space, lent, (seed, first_image, spikes), progress)
+        scores, self._device = self._inner.classify(space, lent, (seed, first_image, spikes), progress)
         return Predictions(scores) if classes is None else Predictions(scores, *_native.sbs_score(scores, classes))
+
+    def __getstate__(self) -> tuple[Network, str]:
+        # Whoever unpickles it may have another GPU, or none.
+        return Network._of(self._architecture, self._network), "cpu" if self._inner.device == "cpu" else "auto"
+
+    def __setstate__(self, state: tuple[Network, str]) -> None:
+        Classifier.__init__(self, state[0], device=state[1])
 
     def __repr__(self) -> str:
         return f"<Classifier on {self.device}>"

@@ -91,9 +91,9 @@ class Config:
     data_path: Path | None = None
 
     @classmethod
-    def read(cls, *paths: Path) -> "Config":
+    def read(cls, path: Path, *more: Path) -> "Config":
         """Merges JSON files, of which later ones win. A folder stands for its three."""
-        text, data_path = _native.sbs_read_config(paths)
+        text, data_path = _native.sbs_read_config([path, *more])
         architecture, settings, epochs, (low, high) = json.loads(text)
         return cls(Architecture._of(architecture), Settings._of(settings), epochs, (low, high), data_path)
 

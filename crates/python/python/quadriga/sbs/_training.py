@@ -58,7 +58,7 @@ class Trainer:
         train: Images and their labels, each an array or a file.
         test: Those to classify after each epoch.
         settings: What pytorch-sbs ships for MNIST, by default.
-        device: "auto", "cpu", "cuda" or "cuda:N".
+        device: "auto", "cpu", "cuda" or "cuda:N". "auto" chooses for twenty epochs.
     """
 
     def __init__(

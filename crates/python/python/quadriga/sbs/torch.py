@@ -33,7 +33,7 @@ class _Function(torch.autograd.Function):
         h: Tensor = forward(
             module.layer, input, weights, seed=seed, number=number, first_image=first, device=_device(input)
         )
-        h = h.to(weights.dtype)
+        h = h.to(input.device, weights.dtype)
         ctx.save_for_backward(input, weights, h)
         ctx.module, ctx.layer, ctx.labels = module, module.layer, labels
         return h
@@ -48,7 +48,11 @@ class _Function(torch.autograd.Function):
         gradients = backward(
             ctx.layer, input, weights, h, grad_h, labels=ctx.labels, wanted=wanted, device=_device(input)
         )
-        return *gradients, None, None
+        of_input, of_weights = (
+            None if gradient is None else gradient.to(like.device)
+            for gradient, like in zip(gradients, (input, weights), strict=True)
+        )
+        return of_input, of_weights, None, None
 
 
 def _device(tensor: Tensor) -> str:
@@ -186,8 +190,9 @@ class SbSLayer(torch.nn.Module):
         return h
 
     def norm_weights(self) -> None:
-        """Scales each column to sum to 1. One that does so but for rounding keeps its bits."""
+        """Scales each column to sum to 1. One that does so but for rounding keeps its bits, and zeros become even."""
         weights = self._weights.data
+        weights.masked_fill_(weights.sum(dim=0, keepdim=True) == 0, 1)
         sums = weights.sum(dim=0, keepdim=True)
         weights /= sums.masked_fill_((sums - 1).abs() <= 16 * torch.finfo(sums.dtype).eps, 1)
 

@@ -14,7 +14,8 @@ True
 
 from . import benchmarks
 from ._fields import Field, Normal, OutputType, Uniform, models, rule_fields
-from ._network import Images, Network, parse_spikes
+from ._input import Images, parse_spikes
+from ._network import Network
 from ._recording import Recording, Spikes, Trace
 from ._simulation import Layout, Simulation, run
 

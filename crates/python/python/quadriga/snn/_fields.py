@@ -44,14 +44,21 @@ Values: TypeAlias = Array
 _WIDEST = {"b": "bool", "i": "int64", "u": "uint64"}
 
 
+def plain_distribution(values: Uniform | Normal) -> dict[str, object]:
+    return {"uniform" if isinstance(values, Uniform) else "normal": vars(values)}
+
+
 def plain_values(name: str, values: Values) -> object:
     """The values of a field as the native module takes them."""
     if isinstance(values, int | float):
         return values
     if isinstance(values, Uniform | Normal):
-        return {"uniform" if isinstance(values, Uniform) else "normal": vars(values)}
+        return plain_distribution(values)
     if name.endswith("_spike_times"):
         return [indices(name, steps).tolist() for steps in values]
+    # The quantities of Astropy, Pint and Brian. NumPy would drop the unit, and 20 mV could become 0.02.
+    if type(values) is not np.ndarray and any(hasattr(values, mark) for mark in ("unit", "units", "dimensions")):
+        raise TypeError(f"{name} has a unit: give plain numbers, in the unit that the model's manual states")
     array = to_numpy(values)
     if array.ndim > 1:
         raise ValueError(f"{name} has the shape {array.shape}: give one value, or a flat array with one each")

@@ -1,61 +1,30 @@
 """The description of a network."""
 
-import copy
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from .._arrays import Array, Path, host, indices, to_numpy
-from ._fields import OutputType, Values, plain_fields, plain_values
+from .._arrays import Array, Path, indices, to_numpy
+from ._fields import Normal, OutputType, Uniform, Values, plain_distribution, plain_fields, plain_values
+from ._input import Images, plain_input
 
 T = TypeVar("T")
 Semantics = Literal["corrected", "knp"]
 
 
-@dataclass(frozen=True, eq=False)
-class Images:
-    """Images in a rate code, for an input with a channel for each pixel.
-
-    Each image takes ``steps_per_image`` steps. In the first ``active_steps`` of them a channel gains
-    its pixel over ``full_scale``, and at 1 or more it spikes and loses 1.
-    """
-
-    pixels: Array
-    full_scale: float = 255.0
-    steps_per_image: int = 15
-    active_steps: int = 10
-
-
-def parse_spikes(text: str, size: int, *, above: float | None = None) -> list[list[int]]:
-    """The spikes of ``size`` channels in one of KNP's text forms, as ``Network.add_input`` takes them.
-
-    The text has a line of indices for each step or, with ``above``, ``size`` values a step, of which
-    the greater ones spike.
-    """
-    return _native.snn_parse_spikes(text.removeprefix("\ufeff"), size, above)
-
-
-def plain_input(
-    name: str, size: int, spikes: Iterable[Array], images: Images | None, start: int
-) -> tuple[dict[str, object], NDArray[np.float32] | None]:
-    """An input as the native module takes it, and its pixels."""
-    if getattr(spikes, "ndim", 1) == 2 and (table := to_numpy(spikes)).dtype == bool:
-        if table.shape[1] != size:
-            raise ValueError(f"input {name!r} has {size} channels, but its spikes have {table.shape[1]}")
-        spikes = map(np.flatnonzero, table)
-    steps = [indices(f"spikes[{step}]", listed).tolist() for step, listed in enumerate(spikes)]
-    plain: dict[str, object] = {"name": name, "size": size, "start": start, "spikes": steps}
-    if images is None:
-        return plain, None
-    pixels = host("pixels", images.pixels, "float32")
-    if pixels.ndim > 1 and size not in (pixels.size, np.prod(pixels.shape[1:])):
-        raise ValueError(f"input {name!r}: the shape {pixels.shape} is not images of {size} pixels")
-    return plain | {"images": vars(images) | {"pixels": []}}, pixels
+def _as_json(value: Any) -> object:
+    if isinstance(value, Uniform | Normal):
+        return plain_distribution(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"a network file cannot hold a {type(value).__name__}")
+    return to_numpy(value).tolist()
 
 
 class _Setting(Generic[T]):
@@ -126,8 +95,8 @@ class Network:
 
     @classmethod
     def from_dict(cls, description: Mapping[str, Any]) -> "Network":
-        """From what a network file holds. Arrays may stand for lists."""
-        text = json.dumps(dict(description), default=lambda array: array.tolist())
+        """From what a network file holds. Arrays may stand for lists, and ``Uniform`` and ``Normal`` for theirs."""
+        text = json.dumps(dict(description), default=_as_json)
         return cls._of(_native.SnnNetwork.from_json(text))
 
     def to_dict(self) -> dict[str, Any]:
@@ -157,7 +126,8 @@ class Network:
     ) -> None:
         """Adds ``size`` channels of spikes from outside, which begin at step ``start``.
 
-        ``spikes`` has a list of indices for each step, or is a boolean array of steps by channels.
+        ``spikes`` has a list of indices for each step, or is a table of steps by channels: booleans or, for
+        three channels or more, zeros and ones.
         """
         self._inner.add_input(*plain_input(name, size, spikes, images, start))
 
@@ -186,7 +156,7 @@ class Network:
             "kind": kind if kind == "union" else {kind: {"k": k, **groups}},
             "sources": names,
         }
-        self._inner.set("handlers", [*self._inner.get("handlers"), handler])
+        self._inner.add_handler(handler)
 
     def add_drive(
         self,
@@ -257,14 +227,12 @@ class Network:
 
     def record_spikes(self, *names: str) -> None:
         """Keeps the spikes of these populations and handlers alone. All are still counted."""
-        self._inner.set("record", self._inner.get("record") | {"spikes": names})
+        self._inner.record_spikes(names)
 
     def record_state(self, population: str, field: str, *, neurons: Array | None = None, every: int = 1) -> None:
         """Samples a state field of some neurons, or of all, at the end of steps 0, ``every`` and so on."""
         chosen = None if neurons is None else indices("neurons", neurons).tolist()
-        probe = {"population": population, "field": field, "neurons": chosen, "every": every}
-        record = self._inner.get("record")
-        self._inner.set("record", record | {"state": [*record.get("state", []), probe]})
+        self._inner.record_state({"population": population, "field": field, "neurons": chosen, "every": every})
 
     def set_neurons(self, population: str, **fields: Values) -> None:
         """Sets fields of a population."""
@@ -302,7 +270,10 @@ class Network:
         return dict(self._inner.projections())
 
     def __copy__(self) -> "Network":
-        return copy.deepcopy(self)
+        return self._of(self._inner.copy())
+
+    def __deepcopy__(self, _: object) -> "Network":
+        return self.__copy__()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Network) and self._inner == other._inner

@@ -81,11 +81,14 @@ class Recording(Mapping[str, Spikes]):
 
     def __getitem__(self, name: str) -> Spikes:
         if name not in self._spikes:
-            if name not in self._inner.names():
+            if name not in self:
                 raise KeyError(name)
             kept, (steps, neurons, counts) = self._inner.spikes(name)
             self._spikes[name] = Spikes(name, kept, steps, neurons, counts, self._inner.rate(name), self.dt)
         return self._spikes[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._inner.names()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._inner.names())

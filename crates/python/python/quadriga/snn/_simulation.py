@@ -1,5 +1,6 @@
 """A network on a device."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -10,7 +11,8 @@ from .. import _native
 from .._arrays import Array, Path, indices
 from .._progress import Progress
 from ._fields import Values, plain_fields, plain_values
-from ._network import Images, Network, plain_input
+from ._input import Images, plain_input
+from ._network import Network
 from ._recording import Recording
 
 
@@ -26,6 +28,13 @@ class Layout(NamedTuple):
     queued: bool
     wide_sums: int
     memory_bytes: int
+    builds: int
+    """How often it has been built. A write that cannot be made in place builds it again."""
+
+
+def _built(network: Network | Path, device: str, partitions: int | None, steps: int | None) -> _native.SnnSimulation:
+    network = network if isinstance(network, Network) else Network.load(network)
+    return _native.SnnSimulation(network._inner, device, partitions, steps)
 
 
 class Simulation:
@@ -35,20 +44,23 @@ class Simulation:
 
     Args:
         network: A ``Network``, or a path for ``Network.load``.
-        device: "auto", "cpu", "cuda" or "cuda:N".
+        device: "auto", "cpu", "cuda" or "cuda:N". With "auto" it may start on the CPU, and move during a run.
         partitions: GPU blocks or CPU threads, in place of the planner's choice.
     """
 
     def __init__(self, network: Network | Path, *, device: str = "auto", partitions: int | None = None) -> None:
-        network = network if isinstance(network, Network) else Network.load(network)
-        self._inner = _native.SnnSimulation(network._inner, device, partitions)
+        self._inner = _built(network, device, partitions, None)
+
+    @classmethod
+    def _of(cls, inner: _native.SnnSimulation) -> "Simulation":
+        simulation = cls.__new__(cls)
+        simulation._inner = inner
+        return simulation
 
     @classmethod
     def load(cls, path: Path, *, device: str = "auto") -> "Simulation":
         """Goes on from a checkpoint, on any device."""
-        simulation = cls.__new__(cls)
-        simulation._inner = _native.SnnSimulation.load(path, device)
-        return simulation
+        return cls._of(_native.SnnSimulation.load(path, device))
 
     def save(self, path: Path) -> None:
         """Writes a checkpoint."""
@@ -73,6 +85,10 @@ class Simulation:
         """How it lies on that device."""
         return Layout(*self._inner.summary())
 
+    def move_to(self, device: str) -> None:
+        """Goes on on another device, with the same results. If that fails it stays where it is."""
+        self._inner.move_to(device)
+
     def run(self, steps: int | None = None, *, progress: Progress = False) -> None:
         """Takes ``steps`` steps, or the network's. Ctrl-C stops it between two, with nothing lost."""
         if steps is None and not (steps := self._inner.planned_steps()):
@@ -83,13 +99,24 @@ class Simulation:
         """Takes one step."""
         self._inner.run(1, False)
 
+    def _recording(self, take: bool) -> Recording:
+        # An error would withhold the traces that show what went wrong.
+        try:
+            self.check_finite()
+        except (ValueError, RuntimeError) as error:
+            warnings.warn(str(error), RuntimeWarning, stacklevel=3)
+        return Recording(self._inner.recording(take))
+
     def recording(self) -> Recording:
-        """A copy of what has been recorded since the start, or since ``take_recording``."""
-        return Recording(self._inner.recording(False))
+        """A copy of what has been recorded since the start, or since ``take_recording``.
+
+        Both warn if ``check_finite`` would raise an error.
+        """
+        return self._recording(False)
 
     def take_recording(self) -> Recording:
         """Gives up the recording, and starts an empty one."""
-        return Recording(self._inner.recording(True))
+        return self._recording(True)
 
     def fired(self, name: str) -> NDArray[np.uint32]:
         """The indices of a population or handler that spiked in the last step, ascending."""
@@ -131,10 +158,10 @@ class Simulation:
         for field, values in plain_fields(fields).items():
             self._inner.set_synapse_values(projection, field, values)
 
-    def set_drive(self, index: int, weight: Values, *, rate: Values | None = None) -> None:
-        """Gives a drive a new weight and rate. Drives are numbered from 0 in the order of ``add_drive``."""
+    def set_drive(self, index: int, weight: Values | None = None, *, rate: Values | None = None) -> None:
+        """Gives a drive a new weight, a new rate or both. Drives are numbered from 0 in the order of ``add_drive``."""
         rates = None if rate is None else plain_values("rate", rate)
-        self._inner.set_drive(index, rates, plain_values("weight", weight))
+        self._inner.set_drive(index, rates, None if weight is None else plain_values("weight", weight))
 
     def check_finite(self) -> None:
         """Raises an error if some neuron's state is no longer finite. Its spikes since then mean nothing."""
@@ -149,8 +176,7 @@ class Simulation:
         return None if other is self else self._inner.mismatch(other._inner)
 
     def __getstate__(self) -> tuple[bytes, str]:
-        # Whoever unpickles it may have another GPU, or none.
-        return self._inner.pickle(), "cpu" if self.device == "cpu" else "auto"
+        return self._inner.pickle()
 
     def __setstate__(self, state: tuple[bytes, str]) -> None:
         self._inner = _native.SnnSimulation.unpickle(*state)
@@ -163,7 +189,7 @@ def run(
     network: Network | Path, steps: int | None = None, *, device: str = "auto", progress: Progress = False
 ) -> Recording:
     """Builds a network, runs it for ``steps`` steps or its own number, and returns the recording."""
-    simulation = Simulation(network, device=device)
+    simulation = Simulation._of(_built(network, device, None, steps))
     simulation.run(steps, progress=progress)
     simulation.check_finite()
-    return simulation.take_recording()
+    return Recording(simulation._inner.recording(True))

@@ -5,10 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-import numpy as np
-
 from .. import _native
-from .._arrays import Array, Space, host, to_numpy
 
 Fill = Literal["lagged", "block", "zero"]
 Detection = Literal["power", "stokes"]
@@ -92,33 +89,3 @@ def header_text(header: Header) -> bytes:
             raise ValueError(f"a header's key and value must fit one line: {broken[0]!r}")
         header = "".join(f"{line}\n" for line in lines)
     return header.encode() if isinstance(header, str) else header
-
-
-def lend_bytes(space: Space, data: Array) -> object:
-    """The bytes of a stream. Elements of one byte are taken as they are, and any others as 8-bit samples."""
-    if isinstance(data, bytes | bytearray):
-        return np.frombuffer(data, np.uint8)
-    if space.is_on_gpu:
-        if space.dtype(data) != "uint8":
-            data = space.library.stack((data.real, data.imag), -1) if is_complex(data) else data
-            data = space.typed("data", data, "int8").view(space.library.uint8)
-        return space.lend("data", data, "uint8")
-    array = to_numpy(data)
-    if array.dtype.kind == "c":
-        array = np.stack((array.real, array.imag), axis=-1)
-    return host("data", array, "uint8" if array.dtype == np.uint8 else "int8").view(np.uint8)
-
-
-def is_complex(data: Array) -> bool:
-    dtype = getattr(data, "dtype", None)
-    return getattr(dtype, "kind", "") == "c" or getattr(dtype, "is_complex", False)
-
-
-def check_samples(data: Array, config: Config) -> None:
-    """Refuses an array whose bytes would be misread."""
-    if is_complex(data) and config.layout != "complex":
-        raise ValueError("the data are complex, but the layout is not")
-    if config.polarisations == 2 and isinstance(config.layout, str):
-        shape = tuple(getattr(data, "shape", ()))
-        if len(shape) == 2 and shape[0] == 2 and shape[1] > 4:
-            raise ValueError(f"the data have the shape {shape}, but polarisations must be their last axis")

@@ -62,6 +62,8 @@ class Records:
     @staticmethod
     def join(parts: Sequence["Records"]) -> "Records":
         """The records of several calls, on the host."""
+        if not parts or any(part.config != parts[0].config for part in parts):
+            raise ValueError("give the records of one spectrometer, and at least one part")
         spectra = np.concatenate([to_numpy(part.spectra) for part in parts])
         return Records(parts[0].config, spectra, np.concatenate([part._counts for part in parts]))
 
@@ -69,13 +71,9 @@ class Records:
         """Powers in 8 bits, given the samples' standard deviation and the one wanted of the result."""
         if self.config.detection.lower() != "power":
             raise ValueError("only power spectra can be quantised")
-        spectra, levels = to_numpy(self.spectra), (input_level, output_level)
-        result = np.empty(spectra.shape, np.int8)
-        for (record, gate), samples in np.ndenumerate(self.samples):
-            powers = host("spectra", spectra[record, :, gate], "float32")
-            quantised = _native.spectrometer_quantise(powers, levels, self.config, int(samples))
-            result[record, :, gate] = quantised.reshape(powers.shape)
-        return result
+        spectra, samples = host("spectra", self.spectra, "float32"), host("samples", self.samples, "uint64")
+        quantised = _native.spectrometer_quantise(spectra, (input_level, output_level), self.config, samples)
+        return quantised.reshape(spectra.shape)
 
     def plot(self) -> "Figure":
         """Each product's sum over the records, in both gates."""
@@ -116,7 +114,9 @@ class Spectra:
     skipped_bytes: int
     """Those before the first whole block, of a recording that starts inside one."""
     leftover_bytes: int
-    """Those after the last whole block, or frame of a plain recording."""
+    """Those outside any whole block, or frame of a plain recording."""
+    clamped_values: int
+    """Those of an 8-bit output that did not fit. If there are many, its ``levels`` are wrong."""
     writer_died: bool
     """Whether a ring's observation was cut short."""
     header: bytes

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from .. import _native
 from .._arrays import Array, Space
-from ._config import Header, header_text, lend_bytes
+from ._config import Header, header_text
+from ._samples import as_array, lend_bytes
 
 
 class ReaderStatus(NamedTuple):
@@ -18,6 +19,8 @@ class ReaderStatus(NamedTuple):
     is_connected: bool
     blocks_waiting: int
     headers_waiting: int
+    block: int
+    """The block that it is at, counted from the ring's creation."""
 
 
 class RingStatus(NamedTuple):
@@ -64,7 +67,8 @@ class Ring:
     def write(self, header: Header, data: Array | Iterator[Array]) -> None:
         """Writes one observation, from an array or an iterator of them. A full ring makes it wait."""
         pieces = data if isinstance(data, Iterator) else [data]
-        _native.ring_write(self.key, header_text(header), (lend_bytes(Space("cpu"), piece) for piece in pieces))
+        lent = (lend_bytes(Space("cpu"), as_array(piece)) for piece in pieces)
+        _native.ring_write(self.key, header_text(header), lent)
 
     def read(self) -> tuple[bytes, NDArray[np.uint8], bool]:
         """Waits for one observation, and returns its header, its data and whether its writer died."""

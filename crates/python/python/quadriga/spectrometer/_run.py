@@ -8,9 +8,10 @@ from typing import Any, Literal
 from .. import _native
 from .._arrays import Array, Path, Space
 from .._progress import Progress
-from ._config import Config, Detection, Fill, Header, check_samples, header_text, is_complex, lend_bytes
+from ._config import Config, Detection, Fill, Header, header_text
 from ._results import Records, Spectra, Totals
 from ._ring import Ring
+from ._samples import as_array, check_samples, is_complex, lend_bytes, long_axes
 
 
 def _files(source: Any) -> list[Path]:
@@ -63,20 +64,28 @@ def run(
         device: "auto", "cpu", "cuda" or "cuda:N".
         progress: True, or a function of the stage, the amount done and the total.
     """
-    files, data = _files(source), None
+    files, samples = _files(source), None
     if record_layout not in ("v2020", "v2019"):
         raise ValueError(f"record_layout is {record_layout!r}, and not 'v2020' or 'v2019'")
     if not files and not isinstance(source, Ring):
-        data = lend_bytes(Space(device), source)
+        samples = as_array(source)
         if header is None:
-            shape = getattr(source, "shape", ())
-            polarisations = polarisations or (2 if len(shape) == 2 and 2 in shape and not block_bytes else 1)
-            header = {"NBIT": bits or 8, "NPOL": polarisations, "NDIM": 2 if is_complex(source) else 1}
+            shape = long_axes(samples)
+            is_pair = len(shape) > 1 and 2 in (shape[0], shape[-1]) and not block_bytes
+            polarisations = polarisations or (2 if is_pair else 1)
+            header = {"NBIT": bits or 8, "NPOL": polarisations, "NDIM": 2 if is_complex(samples) else 1}
     elif header is not None:
         raise TypeError("only data in memory take a header")
 
+    config: Config | None = None
+
+    def config_of(arriving: dict[str, Any]) -> Config:
+        nonlocal config
+        config = config or Config._of(arriving, fft_length, accumulate, fill, detection)
+        return config
+
     def records(arriving: dict[str, Any], arrays: Sequence[Any]) -> Records:
-        return Records(Config._of(arriving, fft_length, accumulate, fill, detection), *arrays)
+        return Records(config_of(arriving), *arrays)
 
     options = SimpleNamespace(
         fft_length=fft_length,
@@ -91,17 +100,17 @@ def run(
         selected_side_channel=selected_side_channel,
         selected_bit=selected_bit,
     )
-    text = header_text(header or b"")
-    if data is not None:
-        config = Config._of(_native.spectrometer_resolve(options, text), fft_length, accumulate, fill, detection)
-        check_samples(source, config)
+    text, data = header_text(header or b""), None
+    if samples is not None:
+        check_samples(samples, config_of(_native.spectrometer_resolve(options, text)))
+        data = lend_bytes(Space(device), samples)
     job = {
         "files": files,
         "ring": source.key if isinstance(source, Ring) else None,
         "header": text,
         "output_file": None if isinstance(output, Ring) else output,
         "output_ring": output.key if isinstance(output, Ring) else None,
-        "levels": levels and tuple(levels),
+        "levels": levels,
         "v2019": record_layout == "v2019",
         "diode_kelvin": diode_kelvin,
         "keep_records": output is None and on_record is None if keep_records is None else keep_records,
