@@ -23,7 +23,7 @@ def network() -> Job:
 
 def classification() -> Job:
     classifier = sbs.Classifier(sbs.Network.random(sbs.Architecture.mnist()), device="cpu")
-    return partial(classifier.classify, np.zeros((50_000, 28, 28), np.float32), spikes=4000)
+    return partial(classifier.classify, np.zeros((50_000, 28, 28), np.float32), spikes=200)
 
 
 def recording() -> Job:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -22,6 +23,20 @@ def test_a_pool_of_processes_spreads_a_sweep_after_the_parent_has_used_its_threa
     expected = [richness(0), richness(8)]
     with multiprocessing.get_context(method).Pool(2) as pool:
         assert pool.map_async(richness, [0, 8]).get(timeout=300) == expected
+
+
+def sorted_in_parallel() -> int:
+    """A matrix out of order and a timeline, both long enough for the engine to sort them on all threads."""
+    cells = np.arange(20_000)[::-1]
+    entries = SimpleNamespace(shape=(20_000, 20_000), row=cells, col=cells, data=np.ones(20_000))
+    scenario = coalescence.SpatiallyExplicit(np.ones((1, 20_000)), SimpleNamespace(tocoo=lambda: entries))
+    return len(coalescence.Model(scenario).run(0.5, keep="genealogy", device="cpu").timeline.time)
+
+
+def test_no_step_of_a_call_waits_for_the_parents_threads() -> None:
+    expected = sorted_in_parallel()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(sorted_in_parallel).get(timeout=300) == expected
 
 
 INHERITED: dict[str, snn.Simulation] = {}

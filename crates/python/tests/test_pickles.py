@@ -57,6 +57,7 @@ def test_one_of_each_survives_a_pickle() -> None:
 
 
 def test_those_of_every_version_so_far_still_open() -> None:
+    pytest.importorskip("numpy", "2.0", reason="their arrays are those of NumPy 2")
     paths = list(STORED.glob("*.pickle.gz"))
     assert paths
     for path in paths:

@@ -130,8 +130,13 @@ def test_a_quantity_does_not_lose_its_unit() -> None:
     class Volts(np.ndarray):
         unit = "V"
 
+    quantity = np.array(0.001).view(Volts)
     with pytest.raises(TypeError, match="weight has a unit"):
-        cortex(weight=np.array(0.001).view(Volts))
+        cortex(weight=quantity)
+    with pytest.raises(TypeError, match="sd has a unit"):
+        cortex(weight=snn.Normal(1, quantity))
+    with pytest.raises(TypeError, match="dt has a unit"):
+        snn.Network(dt=quantity)
 
 
 def test_a_recording_warns_of_state_that_is_no_longer_finite() -> None:

@@ -153,8 +153,9 @@ impl CoalescenceModel {
         let more = PyDict::new(py);
         if let Some(genealogy) = genealogy {
             more.set_item("parents", array(py, genealogy.parents().to_vec()))?;
-            let timeline = listener.timeline.or_else(|| genealogy.timeline());
-            more.set_item("timeline", timeline.map(|timeline| from_timeline(py, timeline.curve())))?;
+            let heard = listener.timeline;
+            let curve = computed(py, || heard.or_else(|| genealogy.timeline()).map(Timeline::curve))?;
+            more.set_item("timeline", curve.map(|curve| from_timeline(py, curve)))?;
         }
         if listener.wanted.is_some() && listener.function.is_none() {
             more.set_item("events", from_events(py, &listener.events)?)?;

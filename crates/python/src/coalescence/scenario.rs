@@ -39,7 +39,9 @@ fn raster(object: &Object, name: &str) -> Result<Raster> {
 fn matrix(given: &Object) -> Result<Matrix> {
     let (cells, rows, columns, weights): (u32, Array<u32>, Array<u32>, Array<f64>) = given.extract()?;
     let entries = slice(&rows)?.iter().zip(slice(&columns)?).zip(slice(&weights)?);
-    Ok(Matrix::new(cells, entries.map(|((&row, &column), &weight)| (row, column, weight)).collect())?)
+    detached(given.py(), || {
+        Matrix::new(cells, entries.map(|((&row, &column), &weight)| (row, column, weight)).collect())
+    })
 }
 
 pub fn scenario(object: &Object) -> Result<Scenario> {

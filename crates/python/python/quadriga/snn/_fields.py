@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from .. import _native
 from .._arrays import Array, host, indices, to_numpy
+
+T = TypeVar("T")
 
 
 class OutputType(IntEnum):
@@ -44,8 +46,16 @@ Values: TypeAlias = Array
 _WIDEST = {"b": "bool", "i": "int64", "u": "uint64"}
 
 
+def unitless(name: str, value: T) -> T:
+    """Refuses a quantity of Astropy, Pint or Brian. Its unit would be dropped, and 20 mV could become 0.02."""
+    if type(value) is not np.ndarray and any(hasattr(value, mark) for mark in ("unit", "units", "dimensions")):
+        raise TypeError(f"{name} has a unit: give plain numbers, in the unit that the manual states")
+    return value
+
+
 def plain_distribution(values: Uniform | Normal) -> dict[str, object]:
-    return {"uniform" if isinstance(values, Uniform) else "normal": vars(values)}
+    fields = {name: unitless(name, value) for name, value in vars(values).items()}
+    return {"uniform" if isinstance(values, Uniform) else "normal": fields}
 
 
 def plain_values(name: str, values: Values) -> object:
@@ -56,10 +66,7 @@ def plain_values(name: str, values: Values) -> object:
         return plain_distribution(values)
     if name.endswith("_spike_times"):
         return [indices(name, steps).tolist() for steps in values]
-    # The quantities of Astropy, Pint and Brian. NumPy would drop the unit, and 20 mV could become 0.02.
-    if type(values) is not np.ndarray and any(hasattr(values, mark) for mark in ("unit", "units", "dimensions")):
-        raise TypeError(f"{name} has a unit: give plain numbers, in the unit that the model's manual states")
-    array = to_numpy(values)
+    array = to_numpy(unitless(name, values))
     if array.ndim > 1:
         raise ValueError(f"{name} has the shape {array.shape}: give one value, or a flat array with one each")
     array = host(name, array, "float32" if array.dtype == np.float32 else _WIDEST.get(array.dtype.kind, "float64"))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .. import _native
 from .._arrays import Array, Path, indices, to_numpy
-from ._fields import Normal, OutputType, Uniform, Values, plain_distribution, plain_fields, plain_values
+from ._fields import Normal, OutputType, Uniform, Values, plain_distribution, plain_fields, plain_values, unitless
 from ._input import Images, plain_input
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class _Setting(Generic[T]):
         return self if network is None else network._inner.get(self._name)  # type: ignore[return-value]
 
     def __set__(self, network: "Network", value: T) -> None:
-        network._inner.set(self._name, value)
+        network._inner.set(self._name, unitless(self._name, value))
 
 
 class Network:
@@ -211,7 +211,7 @@ class Network:
         chosen += [connector for connector in (pattern, None if pairs is None else "list") if connector]
         if len(chosen) > 1:
             raise TypeError("give only one of pattern, probability, in_degree, out_degree, total and pairs")
-        if pairs is not None and len(pairs) != 2:
+        if pairs is not None and (len(pairs) != 2 or hasattr(pairs, "columns")):
             raise ValueError("pairs must be two arrays: the indices in pre, and those in post")
         plain = {
             "name": name,
