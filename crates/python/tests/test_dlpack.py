@@ -96,10 +96,13 @@ def test_a_call_waits_for_work_queued_on_the_current_stream(library: SimpleNames
 
 
 def test_images_on_the_gpu_get_the_same_scores(library: SimpleNamespace) -> None:
-    classifier = sbs.Classifier(sbs.Network.random(sbs.Architecture([sbs.Layer(1, 4, 12, 50)]), low=0))
+    network = sbs.Network.random(sbs.Architecture([sbs.Layer(1, 4, 12, 50)]), low=0)
+    classifier, following = sbs.Classifier(network, device="cuda"), sbs.Classifier(network)
     images = RANDOM.integers(0, 256, (5, 12, 12), np.uint8)
     for given in (images, images / np.float32(255)):
         np.testing.assert_array_equal(classifier.classify(library.up(given)).scores, classifier.classify(given).scores)
+        following.classify(library.up(given))
+        assert following.device == "cuda:0"
 
 
 def test_spectra_stay_on_the_gpu(library: SimpleNamespace) -> None:

@@ -121,17 +121,18 @@ def test_a_line_that_cannot_be_shown_costs_no_result(monkeypatch: pytest.MonkeyP
 
 def test_the_interpreter_ends_quietly_during_a_daemon_threads_job() -> None:
     code = """
-import os, sys, threading
+import contextlib, functools, os, sys, threading, time
 from quadriga import snn
 
-def linger(sleep=__import__("time").sleep):
-    sleep(0.3)
+class SlowToGo:
+    __del__ = staticmethod(functools.partial(time.sleep, 0.3))
 
-sys.modules["last"] = type("Last", (), {"__del__": staticmethod(linger)})()
+sys.modules["slow"] = SlowToGo()
 os.dup2(1, 2)
-started = threading.Event()
-options = {"device": "cpu", "progress": lambda *_: started.set()}
-threading.Thread(target=snn.run, args=(snn.benchmarks.cuba(), 10**12), kwargs=options, daemon=True).start()
-started.wait()
+simulation = snn.Simulation(snn.benchmarks.cuba(), device="cpu")
+threading.Thread(target=simulation.run, args=(10**12,), daemon=True).start()
+with contextlib.suppress(RuntimeError):
+    while simulation.steps == 0:
+        time.sleep(0.001)
 """
     assert in_python(code) == ""
