@@ -184,10 +184,12 @@ fn spikes_that_fill_the_memory_end_the_run_and_are_written() {
     let population =
         json!({ "name": "n", "model": "lif", "size": 1000, "params": { "activation_threshold": -1 } });
     sandbox.write("net.json", json!({ "steps": 1e9, "populations": [population] }).to_string());
-    // Half of it is less than 2^25 spikes, whose lists leave room for the program.
-    let message = fails_under(&sandbox, "-v 620000", "snn run net.json --plot raster.svg");
+    let message = fails_under(&sandbox, "-v 620000", "snn run net.json --plot raster.svg --checkpoint state");
     assert!(message.contains("stopped at step") && message.contains("record.spikes"), "{message}");
     assert!(sandbox.read("raster.svg").len() > 100);
+    let stopped = quadriga_snn::Checkpoint::load(sandbox.path("state")).unwrap().steps();
+    let resumed = sandbox.json(&format!("snn run state --steps {}", stopped + 3));
+    assert_eq!(resumed["populations"]["n"]["spikes"], 3000);
 }
 
 #[test]

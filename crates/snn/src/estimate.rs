@@ -15,14 +15,17 @@ const GPU_WINDOW_SECONDS: [f64; 2] = [2e-6, 0.25e-6];
 const FULL_KERNEL_SECONDS: f64 = 0.4;
 
 impl Input {
-    /// About how many spikes it has in a step, while it has any.
-    fn activity(&self) -> f64 {
-        let listed = self.spikes.iter().map(Vec::len).sum::<usize>() as f64 / self.spikes.len().max(1) as f64;
+    /// About how many spikes it has in a step, over a run of `steps`.
+    fn activity(&self, steps: u64) -> f64 {
+        let steps = steps.max(1) as f64;
+        let listed =
+            self.spikes.iter().map(Vec::len).sum::<usize>() as f64 / steps.max(self.spikes.len() as f64);
         let coded = self.images.iter().map(|images| {
             let sample = &images.pixels[..images.pixels.len().min(1 << 16)];
             let mean = sample.iter().map(|&pixel| f64::from(pixel)).sum::<f64>() / sample.len().max(1) as f64;
             let duty = f64::from(images.active_steps) / f64::from(images.steps_per_image.max(1));
-            f64::from(self.size) * mean / f64::from(images.full_scale) * duty
+            let shown = images.pixels.len() as f64 / f64::from(self.size) * f64::from(images.steps_per_image);
+            f64::from(self.size) * mean / f64::from(images.full_scale) * duty * (shown / steps).min(1.0)
         });
         listed + coded.sum::<f64>()
     }
@@ -41,7 +44,7 @@ impl Network {
         let activities: std::collections::HashMap<_, _> = self
             .inputs
             .iter()
-            .map(|input| (&input.name, input.activity() / f64::from(input.size.max(1))))
+            .map(|input| (&input.name, input.activity(steps) / f64::from(input.size.max(1))))
             .collect();
         for projection in &self.projections {
             let count = self.expected_synapses(projection).unwrap_or(0.0);

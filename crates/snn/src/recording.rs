@@ -192,10 +192,11 @@ impl Recording {
         if spikes.total() == 0 { 0.0 } else { spikes.total() as f64 / spikes.counts.len() as f64 / seconds }
     }
 
-    /// An error once the kept spikes could not double, as their lists do when they grow.
+    /// An error once the kept spikes could not double, as their lists do when they grow, and leave a
+    /// fifth of the memory for all else.
     pub(crate) fn check_room(&self, step: u64) -> Result<()> {
         let kept: usize = self.spikes.iter().map(|spikes| spikes.steps.len()).sum();
-        require_host(2.0 * 12.0 * kept as f64, "").map_err(|_| Error::RecordingFull(step))
+        require_host(2.5 * 12.0 * kept as f64, "").map_err(|_| Error::RecordingFull(step))
     }
 
     /// Adds the steps that follow, and leaves their log sorted.

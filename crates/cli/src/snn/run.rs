@@ -189,23 +189,23 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
     };
     let ran = began.elapsed().as_secs_f64() - built;
     // What fails from here on is told only after the results are safe.
-    let saved = match (&command.checkpoint, &outcome) {
-        (Some(path), Ok(()) | Err(Error::Cancelled(_))) => {
-            simulation.checkpoint().and_then(|mut checkpoint| {
-                checkpoint.extend_to(until);
-                checkpoint.save(path)?;
-                session.note(format_args!("saved step {} in {}", simulation.steps(), path.display()));
-                Ok(())
-            })
-        }
-        _ => Ok(()),
+    let save = |simulation: &Simulation| {
+        command.checkpoint.iter().try_for_each(|path| {
+            let mut checkpoint = simulation.checkpoint()?;
+            checkpoint.extend_to(until);
+            checkpoint.save(path)?;
+            session.note(format_args!("saved step {} in {}", simulation.steps(), path.display()));
+            Ok::<_, Error>(())
+        })
     };
+    let saved = if matches!(outcome, Ok(()) | Err(Error::Cancelled(_))) { save(&simulation) } else { Ok(()) };
     // A full recording ends the run early, with results that are right as far as they go.
     let ended = match outcome {
         Ok(()) | Err(Error::RecordingFull(_)) => outcome.map_err(in_file),
         Err(error) => return Err(in_file(saved.err().unwrap_or(error))),
     };
-    let twin = twin.filter(|_| ended.is_ok());
+    let is_full = ended.is_err();
+    let twin = twin.filter(|_| !is_full);
     let comparison = twin.map(|twin| verify(twin, &simulation, steps, session)).transpose()?;
 
     // One output that cannot be written is no reason to lose the others.
@@ -216,6 +216,11 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
         let title = if name.is_empty() { command.file.display().to_string() } else { name.clone() };
         super::plot::raster(simulation.recording(), &title).save(plot)
     }));
+    if is_full {
+        // The spikes are in the outputs now, and a run that went on with them would stop at once.
+        simulation.take_recording();
+        written.push(save(&simulation).map_err(Failure::from));
+    }
     let mut failures = written.into_iter().filter_map(Result::err);
     if let Some(first) = failures.next() {
         failures.for_each(|other| session.note(other));
