@@ -123,8 +123,11 @@ impl Cuda {
             return Err(Error::TooLarge { individuals, wanted, available, memory: "GPU" });
         }
         // Listed lineages start at a time in ticks, which differ between replicates.
-        let lineages =
-            if job.model.sample.listed.is_empty() { BATCH.min((available - tables) / (4 * each)) } else { 0 };
+        let lineages = if job.model.sample.listed.is_empty() {
+            BATCH.min((available - tables - fixed) / (4 * each))
+        } else {
+            0
+        };
         Ok((lineages / individuals).clamp(1, 1 << 20) as usize)
     }
 

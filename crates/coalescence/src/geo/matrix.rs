@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::geotiff::{GeoTiff, Piece};
 use super::header::Header;
+use super::samples::is_no_data;
 use crate::{Error, Result};
 
 /// The most cells of a map whose matrix is read from a dense file.
@@ -54,8 +55,7 @@ impl Matrix {
             );
             return Err(Error::input(path, reason));
         }
-        let is_data =
-            |weight: f64| no_data.is_none_or(|none| weight != none && !(none.is_nan() && weight.is_nan()));
+        let is_data = |weight: f64| no_data.is_none_or(|none| !is_no_data(weight, none));
         let (found, most) = (AtomicU64::new(0), quadriga_common::host_memory() / WEIGHT_BYTES);
         let parts = image.fold(|entries: &mut Vec<_>, Piece { x, y, values }| {
             const RUN: usize = 32;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::geotiff::{GeoTiff, Piece};
 use super::header::Header;
+use super::samples::is_no_data;
 use crate::{Error, Result};
 
 /// The most cells in a raster.
@@ -92,6 +93,7 @@ impl Raster {
             own[at(x, y) % band..][..values.len()].copy_from_slice(values);
         })?;
         if let Some(blank) = no_data.filter(|&blank| blank != 0.0) {
+            values.iter_mut().filter(|value| is_no_data(**value, blank)).for_each(|value| *value = blank);
             for gap in image.header.chunks.iter().filter(|chunk| chunk.offset.is_none()) {
                 (gap.y..gap.y + gap.height)
                     .for_each(|y| values[at(gap.x, y)..][..gap.width as usize].fill(blank));

@@ -74,7 +74,7 @@ impl SampleType {
     pub fn nearest(self, value: f64) -> f64 {
         // The extremes are often written with too few digits to come back as they were.
         let snapped = |most: f64| {
-            if (value.abs() / most - 1.0).abs() < 1e-5 { most.copysign(value) } else { value }
+            if is_near(value.abs(), most) { most.copysign(value) } else { value }
         };
         match (self.is_float, self.bits) {
             (true, 16) => f16::from_f64(value).into(),
@@ -83,4 +83,14 @@ impl SampleType {
             (false, _) => value,
         }
     }
+}
+
+fn is_near(value: f64, extreme: f64) -> bool {
+    (value / extreme - 1.0).abs() < 1e-5
+}
+
+/// Whether a stored value is the no-data value. ArcGIS's lies just short of its type's extreme.
+pub fn is_no_data(value: f64, no_data: f64) -> bool {
+    let is_extreme = [f32::MAX.into(), f64::MAX].contains(&no_data.abs());
+    value == no_data || value.is_nan() && no_data.is_nan() || is_extreme && is_near(value, no_data)
 }

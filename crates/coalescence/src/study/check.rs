@@ -87,8 +87,10 @@ impl Study<'_> {
         let band = Partition { rank: 0, size: self.bands().unwrap_or(1) };
         let model = if band.size > 1 { self.model.part(band, Cut::Landscape)? } else { self.model.clone() };
         let job = self.job(&self.runs[0])?;
+        let had_genealogy =
+            matches!(&self.resumed, Some(pause::Progression::Single(state, _)) if state.has_genealogy());
         let needs_genealogy =
-            self.bands().is_some() || self.needs_table() || self.request.timeline || self.resumed.is_some();
+            self.bands().is_some() || self.needs_table() || self.request.timeline || had_genealogy;
         engine.require_room(&Job {
             model: &model,
             keep: if needs_genealogy { Keep::Genealogy } else { job.keep },

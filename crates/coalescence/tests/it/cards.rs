@@ -40,18 +40,19 @@ fn lesser_cards_agree(gpu: &Gpu) {
 }
 
 fn the_memory_that_a_refusal_names_is_enough(gpu: &Gpu) {
-    const LITTLE: u64 = 200_000;
+    // An engine's own scratch grows with the card's multiprocessors.
+    let little = if gpu.is_emulated() { 200_000 } else { 2 << 20 };
     let card = |memory_bytes| Device::Gpu(gpu.with_limits(Limits { memory_bytes, ..*gpu.limits() }));
     let model = assorted(2, if gpu.is_emulated() { 30 } else { 1000 });
     for (algorithm, keep) in
         BOTH.into_iter().flat_map(|algorithm| [(algorithm, Keep::Species), (algorithm, Keep::Genealogy)])
     {
         let options = Options { algorithm, keep };
-        let refusal = run(card(LITTLE), &model, &options);
+        let refusal = run(card(little), &model, &options);
         let Err(Error::TooLarge { wanted, available, memory: "GPU", .. }) = refusal else {
             panic!("{refusal:?}")
         };
-        let found = run(card(LITTLE + wanted - available), &model, &options).unwrap();
+        let found = run(card(little + wanted - available), &model, &options).unwrap();
         assert!(found == run(Device::Cpu, &model, &options).unwrap(), "{options:?}");
     }
 }

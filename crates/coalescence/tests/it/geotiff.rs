@@ -204,6 +204,8 @@ fn no_data_matches_what_is_stored() {
         (|value: f32| value.to_le_bytes().to_vec(), |value: f64| value.to_le_bytes().to_vec());
     for (text, stored) in [
         ("-3.40282e+38", single(f32::MIN)),
+        ("-3.40282306073709653e+38", single(f32::from_bits(0xFF7F_FFFD))),
+        ("-3.40282e+38", single(-3.40282e38)),
         ("-9999,9", single(-9999.9)),
         ("-1.#INF", single(f32::NEG_INFINITY)),
         ("-inf", double(f64::NEG_INFINITY)),

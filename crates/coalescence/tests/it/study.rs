@@ -250,3 +250,18 @@ fn further_rates_are_checked_at_every_point_of_a_sweep() {
     let study = Study::new(config(folder.path(), &["speciation_rates: [0.1]"]), request, &Alone, &|_| {});
     assert_refused(study.map(drop), &["speciation_rates", "0.5"]);
 }
+
+#[test]
+fn a_checkpoint_that_is_resumed_again_drops_what_was_logged_after_it() {
+    let [again, once] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let pause = |before: f64, name: &str| format!(r#"pause: Pause(before: {before:?}, config: "{name}")"#);
+    let paused = run(again.path(), &[LOG, &pause(4.0, "first.ron")]);
+    let text = fs::read_to_string(paused.resume_file.as_ref().unwrap()).unwrap();
+    resume(again.path(), paused).unwrap();
+    let text = text.replacen("pause: None", &pause(8.0, "second.ron"), 1);
+    run_on(&Alone, Config::parse(&text, again.path()).unwrap(), labelled(again.path()), Progress::NONE)
+        .unwrap();
+    run(once.path(), &[LOG, &pause(8.0, "only.ron")]);
+    let [again, once] = [&again, &once].map(|folder| replay(folder.path(), "log/*", "Strict").unwrap());
+    assert_eq!(again, once);
+}

@@ -47,6 +47,14 @@ impl LogWriter {
                 writer.records = (0..wanted).map(|_| segment.read()).collect::<Result<_>>()?;
             }
         }
+        // An earlier resumption may have got further than this one will.
+        let later =
+            (len.div_ceil(log.capacity.get())..).map(|number| Segment::open(folder.join(number.to_string())));
+        let stale: Vec<_> =
+            later.map_while(|found| found.ok().filter(|segment| segment.tag == Some(log.tag))).collect();
+        for Segment { path, .. } in stale.iter().rev() {
+            fs::remove_file(path).map_err(FileError::writing(path))?;
+        }
         Ok(writer)
     }
 
