@@ -47,7 +47,7 @@ pub enum Error {
     Diverged(String),
     /// The kept spikes would soon not fit in memory. Nothing is lost: the run can go on once they are taken.
     #[error(
-        "stopped at step {0}: the kept spikes fill half the memory, so name fewer populations in record.spikes"
+        "stopped at step {0}: the kept spikes would outgrow the memory, so name fewer populations in record.spikes"
     )]
     RecordingFull(u64),
     /// The CPU's threads cannot be started.
