@@ -32,7 +32,8 @@ print({"torch", "cupy", "matplotlib"} & set(sys.modules))
 @pytest.mark.gpu
 def test_auto_starts_a_gpu_only_for_work_that_pays_for_it() -> None:
     code = """
-from quadriga import sbs, snn, spectrometer
+from quadriga import sbs, set_threads, snn, spectrometer
+set_threads(4)
 network = snn.Network(steps=100)
 network.add_population("a", "lif_delta", 100)
 stream = spectrometer.Spectrometer(spectrometer.Config(64, 1))

@@ -140,3 +140,12 @@ def test_bad_input_names_its_cause(tmp_path: Path) -> None:
     DIGITISER.write(tmp_path / "in.dada", 1)
     with pytest.raises(ValueError, match="would replace an input"):
         spectrometer.run(tmp_path / "in.dada", 64, 1, output=f"{tmp_path}/./in.dada")
+
+
+def test_a_refused_first_push_leaves_the_device_open() -> None:
+    stream = spectrometer.Spectrometer(spectrometer.Config(64, 1))
+    with pytest.raises(ValueError, match="100"):
+        stream.push(bytes(100))
+    assert stream.device == "auto"
+    stream.push(bytes(128))
+    assert stream.device == "cpu"

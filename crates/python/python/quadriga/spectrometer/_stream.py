@@ -55,12 +55,19 @@ class Spectrometer:
         """
         data = as_array(data)
         check_samples(data, self._config)
+        is_first = self._inner is None
         if (inner := self._inner) is None:
             expected = math.prod(data.shape) * _USUAL_PUSHES
             inner = self._inner = self._open(space_of("auto", data).device, expected or None)
         device = inner.device
         self._space = space = Space(device) if self._is_auto and device == "cpu" else space_of(device, data)
-        return Records(self._config, *inner.push(space, lend_bytes(space, data), wait, pinned, progress))
+        try:
+            return Records(self._config, *inner.push(space, lend_bytes(space, data), wait, pinned, progress))
+        except Exception:
+            # A first push that is refused settles nothing.
+            if is_first and not any(inner.totals()):
+                self._inner = None
+            raise
 
     def finish(self) -> Records:
         """Ends the record under way, and returns it after any that were still to come."""
