@@ -145,7 +145,7 @@ pub fn run(command: Command, session: &Session) -> Result<()> {
     let architecture = &config.architecture;
     let testing = test.as_ref().map_or(Ok(0.0), |test| architecture.core_seconds(test.images.shape()))?;
     let each = architecture.training_core_seconds(train.images.shape(), &config.settings)? + testing;
-    // Not by the epochs that are left: a resumed run must land on the device of the unbroken one.
+    // Not by the epochs that are left, so that an interrupted run is resumed on the device that it left.
     let device = session.device_for(f64::from(config.epochs) * each)?;
     let mut trainer = Trainer::new(&device, &network, &train, test.as_ref(), config.settings)?;
     drop((train, test));
