@@ -14,6 +14,7 @@ use serde_json::json;
 
 use super::figure::figure;
 use super::flags::{Flags, LogLevel, OutputType};
+use crate::session::start_threads;
 use crate::{Failure, Result, Session};
 
 /// Between status lines in a log.
@@ -74,7 +75,8 @@ impl<'a> Job<'a> {
         }
         let destination = self.destination()?;
         let placement = self.place(recording.core_seconds(&config)?)?;
-        self.process(&header, config, placement, destination, |spectrometer, outputs| {
+        let spectrometer = self.prepare(&header, config, placement)?;
+        self.process(&header, spectrometer, destination, |spectrometer, outputs| {
             Ok(self
                 .session
                 .with_progress(|progress| run_recording(&mut recording, spectrometer, outputs, progress))?)
@@ -95,7 +97,9 @@ impl<'a> Job<'a> {
         }
         self.note(format_args!("waiting for an observation in ring {key}"));
         let (header, config) = ring.start(&self.flags.options())?;
-        self.process(&header, config, placement, destination, |spectrometer, outputs| {
+        let spectrometer = self.prepare(&header, config, placement)?;
+        let header = ring.await_data(header)?;
+        self.process(&header, spectrometer, destination, |spectrometer, outputs| {
             self.session.with_progress(|progress| {
                 let mut logged: Option<Instant> = None;
                 Ok(run_ring(&mut ring, spectrometer, outputs, |Pace { totals, busy, blocks_waiting }| {
@@ -118,6 +122,7 @@ impl<'a> Job<'a> {
     }
 
     fn place(&self, core_seconds: f64) -> Result<Placement> {
+        start_threads(None)?;
         Ok(Placement::open(self.session.choice(), self.flags.options().fft_length, core_seconds)?)
     }
 
@@ -161,23 +166,27 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Prepares the spectrometer and the outputs, lets `pump` run the stream, and reports.
+    fn describe<'d>(&self, header: &'d Header, config: &'d Config) -> Result<Description<'d>> {
+        let (encoding, diode_kelvin) = (self.flags.encoding()?, self.flags.diode_temperature);
+        Ok(Description { header, config, encoding, diode_kelvin })
+    }
+
+    /// Makes the spectrometer, which on a GPU can take a second, if the flags suit the stream.
+    fn prepare(&self, header: &Header, config: Config, placement: Placement) -> Result<Spectrometer> {
+        self.describe(header, &config)?.check()?;
+        Ok(Spectrometer::new(config, &self.device(placement, &config)?)?)
+    }
+
+    /// Makes the outputs, lets `pump` run the stream, and reports.
     fn process(
         &self,
         header: &Header,
-        config: Config,
-        placement: Placement,
+        mut spectrometer: Spectrometer,
         destination: Destination<'_>,
         pump: impl FnOnce(&mut Spectrometer, &mut [&mut dyn Output]) -> Result<Ending>,
     ) -> Result<()> {
-        let flags = self.flags;
-        let description = Description {
-            header,
-            config: &config,
-            encoding: flags.encoding()?,
-            diode_kelvin: flags.diode_temperature,
-        };
-        description.check()?;
+        let (flags, config) = (self.flags, *spectrometer.config());
+        let description = self.describe(header, &config)?;
         let is_archive =
             |path: &Path| path.extension().is_some_and(|found| found.eq_ignore_ascii_case("npz"));
         if flags.diode_temperature.is_some()
@@ -186,7 +195,6 @@ impl<'a> Job<'a> {
         {
             self.session.note("only --plot and .npz output have the system temperature, so --diode-temperature does nothing here");
         }
-        let mut spectrometer = Spectrometer::new(config, &self.device(placement, &config)?)?;
         let mut summary = flags.plot.as_ref().map(|_| Summary::new(&config));
         let mut output = match destination {
             Destination::File(path) => Some(output::create(path, description)?),

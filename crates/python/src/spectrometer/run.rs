@@ -120,7 +120,7 @@ impl Job {
         let writer = self.output_ring.as_ref().map(|key| Writer::open(key.parse()?, watch.stop.clone()));
         let writer = writer.transpose()?;
         let mut skipped_bytes = 0;
-        let (config, header, placement, source) = match (bytes, &self.ring) {
+        let (config, mut header, placement, mut source) = match (bytes, &self.ring) {
             (Some(bytes), _) => {
                 let header = Header::new("the data", &self.header);
                 let config = options.resolve(&header)?;
@@ -151,11 +151,14 @@ impl Job {
         };
         let levels = self.levels.map(|[input, output]| Levels::new(input, output)).transpose()?;
         let encoding = Encoding { levels, v2019: self.v2019 };
-        let description =
-            Description { header: &header, config: &config, encoding, diode_kelvin: self.diode_kelvin };
-        description.check()?;
+        let diode_kelvin = self.diode_kelvin;
+        Description { header: &header, config: &config, encoding, diode_kelvin }.check()?;
         let device = placement.fit(&config)?.device;
         let mut spectrometer = Spectrometer::new(config, &device)?;
+        if let Source::Ring(ring) = &mut source {
+            header = ring.await_data(header)?;
+        }
+        let description = Description { header: &header, config: &config, encoding, diode_kelvin };
         let mut output = match (writer, &self.output_file) {
             (Some(writer), _) => Some(output::to_ring(writer, description)?),
             (None, Some(path)) => Some(output::create(path, description)?),

@@ -72,11 +72,18 @@ impl LiveRing {
         options.check()
     }
 
-    /// Waits for an observation, and gives its header and its settings. One that starts inside a
-    /// block is of use from the next on, and the header's OBS_OFFSET says so.
+    /// Waits for an observation, and gives its header and its settings. Writers often send the header
+    /// early, so make the spectrometer now, and then call [`Self::await_data`].
     pub fn start(&mut self, options: &Options) -> Result<(Header, Config)> {
         let (header, bytes) = (self.header()?, self.block_bytes());
         let config = Options { block_bytes: Some(bytes), ..*options }.resolve(&header)?;
+        Ok((header, config))
+    }
+
+    /// Waits until the data begin, and gives the header for the outputs. An observation that starts
+    /// inside a block is of use from the next on, and OBS_OFFSET then says so.
+    pub fn await_data(&mut self, header: Header) -> Result<Header> {
+        let bytes = self.block_bytes();
         let (offset, lead) = (header.integer("OBS_OFFSET")?.unwrap_or(0), self.reader.lead_bytes()? as u64);
         // Writers count OBS_OFFSET from the edge of a block, or from where they started within one.
         let (stated, first) = (offset.saturating_sub(self.reader.position()), offset.saturating_add(lead));
@@ -85,7 +92,7 @@ impl LiveRing {
                 "OBS_OFFSET {stated} lies inside a block of {bytes} bytes, so the ring's blocks are not the stream's"
             )));
         }
-        Ok((if lead == 0 { header } else { header.with_value("OBS_OFFSET", first) }, config))
+        Ok(if lead == 0 { header } else { header.with_value("OBS_OFFSET", first) })
     }
 
     /// As [`Reader::next_block`].

@@ -168,10 +168,12 @@ fn an_observation_that_starts_inside_a_block_is_dated_from_the_next() {
         writer.finish().unwrap();
         let mut live = LiveRing::open(ring.0, Stop::default()).unwrap();
         let Some(first) = first else {
-            assert!(live.start(&options).unwrap_err().to_string().contains("inside a block"));
+            let (header, _) = live.start(&options).unwrap();
+            assert!(live.await_data(header).unwrap_err().to_string().contains("inside a block"));
             continue;
         };
         let (header, config) = live.start(&options).unwrap();
+        let header = live.await_data(header).unwrap();
         assert_eq!(header.integer("OBS_OFFSET").unwrap(), Some(first));
         let mut spectrometer = Spectrometer::new(config, &Device::Cpu).unwrap();
         let ending = run_ring(&mut live, &mut spectrometer, &mut [], |_| {}).unwrap();
