@@ -14,6 +14,9 @@ use crate::{Error, Result};
 const MOST_CELLS: u64 = 1 << 30;
 /// Bytes that a cell takes until its landscape is built.
 const CELL_BYTES: u64 = 28;
+/// What a sparse file leaves out takes memory too, so past this many cells it must store a share of them.
+const FREE_CELLS: u64 = 1 << 22;
+const MOST_SPARSENESS: u64 = 4096;
 /// Cells, about, that one thread at a time may write.
 const BAND: usize = 1 << 16;
 
@@ -72,6 +75,14 @@ impl Raster {
         let image = GeoTiff::open(path)?;
         let Header { width, height, no_data, transform, .. } = image.header;
         let cells = check_size(width, height).map_err(|reason| Error::input(path, reason))?;
+        let stored = image.header.chunks.iter().filter(|chunk| chunk.offset.is_some());
+        let stored: u64 = stored.map(|chunk| u64::from(chunk.width) * u64::from(chunk.height)).sum();
+        if cells as u64 > FREE_CELLS.max(stored.saturating_mul(MOST_SPARSENESS)) {
+            let reason = format!(
+                "it stores {stored} of its {width} x {height} cells, under 1 in {MOST_SPARSENESS}: crop it to its data"
+            );
+            return Err(Error::input(path, reason));
+        }
         let wanted = cells as u64 * CELL_BYTES;
         if wanted > (image.header.file_bytes << 10).max(1 << 28) {
             // So much from so little is believed only once all of it has been decoded.

@@ -241,6 +241,11 @@ fn what_cannot_be_read_rightly_is_named() {
 }
 
 #[test]
+fn a_vast_raster_that_stores_nothing_is_refused() {
+    assert_refused(Tiff::new(117_440_516, 4, 8, vec![vec![]]).read(), &["map.tif", "stores 0 of"]);
+}
+
+#[test]
 fn a_matrix_takes_no_time_over_what_is_left_out() {
     assert_eq!(Tiff::new(1 << 18, 1 << 18, 64, vec![vec![]]).load(Matrix::read).unwrap().entries(), []);
 }
