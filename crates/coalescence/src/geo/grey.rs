@@ -55,11 +55,13 @@ fn find_patch(file: &mut (impl Read + Seek), len: u64) -> io::Result<Option<u64>
         file.read_exact(&mut entry)?;
         let [tag, kind, values, value] =
             [0..2, 2..4, 4..4 + word, 4 + word..6 + word].map(|part| number(&entry[part]));
+        let damaged = |reason: String| Err(io::Error::new(io::ErrorKind::InvalidData, reason));
         if values > len {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidData,
-                format!("tag {tag} claims {values} values"),
-            ));
+            return damaged(format!("tag {tag} claims {values} values"));
+        }
+        // The decoder skips too few bytes of such an entry, and then misreads all later ones.
+        if word == 8 && tiff::tags::Type::from_u16(kind as u16).is_none() {
+            return damaged(format!("tag {tag} has the unknown type {kind}"));
         }
         if (tag, kind) == (PHOTOMETRIC_INTERPRETATION, SHORT) && [MIN_IS_WHITE, PALETTE].contains(&value) {
             patch = Some(at + 4 + word as u64 + u64::from(is_big_endian));

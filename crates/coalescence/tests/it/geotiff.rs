@@ -260,3 +260,14 @@ fn a_tag_cannot_claim_more_than_the_file() {
     std::fs::write(&file, bytes).unwrap();
     assert_refused(Raster::read(&file), &["tag 279 claims 8000000"]);
 }
+
+#[test]
+fn a_big_tiff_with_an_entry_of_unknown_type_is_refused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut bytes = Tiff { is_big: true, ..Tiff::new(1, 1, 8, vec![vec![1]]) }.bytes();
+    // The type of the last entry, which comes before its count, its value and the link to the next directory.
+    let kind = bytes.len() - 26;
+    bytes[kind] = 15;
+    std::fs::write(&file, bytes).unwrap();
+    assert_refused(Raster::read(&file), &["tag 279 has the unknown type 15"]);
+}
